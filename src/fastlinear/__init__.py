@@ -1,0 +1,1 @@
+"""Regularised linear models, trained fast and proved with a duality gap."""

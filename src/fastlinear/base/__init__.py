@@ -1,0 +1,1 @@
+"""Errors, threads, progress and the archive format. Nothing here loads numba."""

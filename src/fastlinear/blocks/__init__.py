@@ -1,0 +1,1 @@
+"""The seam between solvers and rows, and its homes: memory, disk and Dask."""

@@ -1,0 +1,62 @@
+"""The home of rows that fit in memory: one block, shared by threads."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+from fastlinear.base.arrays import Array
+from fastlinear.base.threads import in_parallel, stop_if_cancelled, thread_count
+from fastlinear.blocks.seam import Block, Part, add
+from fastlinear.kernels.matrix import Dense
+
+PART_ENTRIES = 2**22  # keeps a kernel call short enough for Ctrl-C to be heard
+
+
+class MemoryHome:
+    deals_rows = True
+    round_cost = 0.0
+
+    def __init__(self, block: Block, n_jobs: int | None = None) -> None:
+        self.block = block
+        self.n_rows, self.n_columns = block.X.shape
+        self.n_entries = block.X.values.size
+        self.dense = isinstance(block.X, Dense)
+        self.n_lanes = thread_count(n_jobs)
+
+    @contextmanager
+    def workspace(self) -> Iterator[_Workspace]:
+        yield _Workspace(self)
+
+
+@dataclass
+class _Workspace:
+    home: MemoryHome
+    state: dict[str, Array] = field(default_factory=dict)
+    scratch: dict[Any, Any] = field(default_factory=dict)
+
+    def run[T](
+        self,
+        task: Callable[..., T],
+        *arguments: Any,
+        combine: Callable[[T, T], T] = add,
+        lanes: int | None = None,
+    ) -> T:
+        count = max(1, min(lanes or self.home.n_lanes, self.home.n_lanes, self.home.n_rows))
+        return reduce(combine, in_parallel(lambda index: task(_Lane(self, index, count), *arguments), count))
+
+
+@dataclass(slots=True)
+class _Lane:
+    workspace: _Workspace
+    index: int
+    count: int
+
+    def __iter__(self) -> Iterator[Part]:
+        workspace, home = self.workspace, self.workspace.home
+        first, last = (home.n_rows * edge // self.count for edge in (self.index, self.index + 1))
+        step = max(1, PART_ENTRIES * home.n_rows // (home.n_entries + 8 * home.n_rows + 1))
+        for start in range(first, last, step):
+            stop_if_cancelled()
+            yield Part(home.block, start, min(start + step, last), workspace.state, workspace.scratch)

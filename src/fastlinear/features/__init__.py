@@ -1,0 +1,1 @@
+"""Columns into sparse rows, and coefficients back to names."""

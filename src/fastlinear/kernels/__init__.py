@@ -1,0 +1,1 @@
+"""The kernel decorator, and everything that knows dense rows from sparse ones."""

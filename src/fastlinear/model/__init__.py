@@ -1,0 +1,1 @@
+"""A featuriser with its weights: prediction, evaluation, explanation and the model file."""

@@ -1,0 +1,1 @@
+"""Update rules, the distributed mini-batch loop, and regret."""

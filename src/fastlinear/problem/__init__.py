@@ -1,0 +1,1 @@
+"""Losses, the penalty and the arithmetic of the certificate."""

@@ -1,0 +1,1 @@
+"""Files and frames into batches of columns or of sparse rows."""
