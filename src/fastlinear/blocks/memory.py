@@ -29,6 +29,9 @@ class MemoryHome:
     def workspace(self) -> Iterator[_Workspace]:
         yield _Workspace(self)
 
+    def view(self, change: Callable[[Block], Block], n_lanes: int | None = None) -> MemoryHome:
+        return MemoryHome(change(self.block), n_lanes or self.n_lanes)
+
 
 @dataclass
 class _Workspace:

@@ -109,3 +109,10 @@ class Home(Protocol):
     round_cost: float  # what a `run` costs beyond its arithmetic, in stored values read by one lane
 
     def workspace(self) -> AbstractContextManager[Workspace]: ...
+
+    def view(self, change: Callable[[Block], Block], n_lanes: int | None = None) -> Home:
+        """Return a home of the same rows whose blocks have other labels, weights or offsets.
+
+        `change` is picklable and leaves X alone. `n_lanes` lowers the lanes of a home that deals rows.
+        """
+        ...
