@@ -1,0 +1,215 @@
+"""Learn a featuriser from a table.
+
+    featuriser = learn(table, FeatureSpec(target="income"))
+
+Where rows are spread over files or workers, take the steps of `learn` apart:
+
+    plan = make_plan(table, spec)  # reads the first rows
+    statistics = reduce(merge, map(plan.observe, batches))  # anywhere, but merged in the order of the rows
+    featuriser = with_term_names(plan.finish(statistics), table)  # reads the first rows again
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import batched
+from typing import Any
+
+from fastlinear.base.errors import DataError, SettingsError
+from fastlinear.base.threads import in_parallel, thread_count
+from fastlinear.features import inference
+from fastlinear.features.categories import Category, HashedCategory
+from fastlinear.features.dates import PERIODS, Date
+from fastlinear.features.featuriser import Featuriser
+from fastlinear.features.kind import Feature
+from fastlinear.features.numbers import Bins, Number
+from fastlinear.features.spec import FeatureSpec
+from fastlinear.features.target import LabelCounts
+from fastlinear.features.text import Text
+from fastlinear.readers.batch import Batch, shown
+from fastlinear.readers.tables import Table
+lazy from fastlinear.features.bags import Lottery
+
+NAMING_ROWS = 250_000
+
+
+@dataclass
+class Statistics:
+    rows: int  # that have a target
+    parts: list[Any]  # the target's, then each feature's; none while there are no rows
+
+
+def merge(earlier: Statistics, later: Statistics) -> Statistics:
+    """Return the statistics of both. Neither may be used afterwards."""
+    if not (earlier.rows and later.rows):
+        return earlier if earlier.rows else later
+    parts = [first.merge(second) for first, second in zip(earlier.parts, later.parts, strict=True)]
+    return Statistics(earlier.rows + later.rows, parts)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A featuriser that has its kinds, but has yet to learn from the rows."""
+
+    draft: Featuriser
+
+    def observe(self, batch: Batch) -> Statistics:
+        batch = self.draft.labelled(batch)
+        if not len(batch):
+            return Statistics(0, [])
+        learners: list[Any] = [self.draft.target, *self.draft.features]
+        return Statistics(len(batch), [learner.observe(batch) for learner in learners])
+
+    def finish(self, statistics: Statistics) -> Featuriser:
+        draft, notes = self.draft, list(self.draft.notes)
+        if not statistics.rows:
+            raise DataError(
+                f"No row has a value in the target column {shown(draft.target.column)}. Fill it in."
+            )
+        labels, *parts = statistics.parts
+        target = draft.target.finish(labels, notes)
+        features = [feature.finish(part, notes) for feature, part in zip(draft.features, parts, strict=True)]
+        return replace(draft, target=target, features=features, notes=notes)
+
+    def without_a_pass(self, labels: LabelCounts, bits: int = 18) -> Featuriser:
+        """Return a featuriser for a stream: numbers as they are, and 2**bits columns for a category or text.
+
+        `labels` comes from `draft.target.observe` on labelled rows that show every class.
+        """
+        notes = list(self.draft.notes)
+        features = [_for_stream(feature, bits) for feature in self.draft.features]
+        return replace(
+            self.draft, target=self.draft.target.finish(labels, notes), features=features, notes=notes
+        )
+
+
+def _for_stream(feature: Feature, bits: int) -> Feature:
+    match feature:
+        case Number():
+            return replace(feature, standardise=False, indicator=True)
+        case Date():
+            return replace(
+                feature, centre=20_000.0, scale=3652.5, periods=[*range(len(PERIODS))], indicator=True
+            )
+        case Category():
+            return HashedCategory(feature.column, feature.crossed, bits, least_rows=0)
+        case Text():
+            return replace(feature, bits=bits, least_rows=0, idf=None)
+    raise SettingsError(f"{feature.label!r} cannot be {feature.kind} in a stream, which is read only once.")
+
+
+def _roles(table: Table, spec: FeatureSpec) -> dict[str, str]:
+    """Return the option that names each column, by the table's spelling of it."""
+    single = {option: getattr(spec, option) for option in ("target", "weight", "offset", "exposure")}
+    named = [(option, name) for option, name in single.items() if name is not None]
+    for option in "drop", "numeric", "categorical", "text", "dates", "bins":
+        named += [(option, name) for name in getattr(spec, option)]
+    roles: dict[str, str] = {}
+    for option, name in named:
+        earlier = roles.setdefault(column := table.find(name), option)
+        if earlier in ("weight", "offset", "exposure") and option != "target":
+            roles[column] = option  # such a column can be a feature too, on request
+        elif earlier != option and (earlier, option) != ("target", "categorical"):
+            raise SettingsError(
+                f"Column {shown(column)} is given as both {earlier} and {option}. Choose one."
+            )
+    return roles
+
+
+def _chosen_feature(role: str, sample: inference.Sample, spec: FeatureSpec, bins: int) -> Feature | None:
+    match role:
+        case "numeric":
+            return Number(sample.column, unit=inference.unit_of(sample.values()))
+        case "bins":
+            return Bins(sample.column, bins, inference.unit_of(sample.values()))
+        case "dates":
+            return inference.date_feature(sample)
+        case "categorical":
+            return Category(sample.column)
+        case "text":
+            return Text(sample.column, characters=spec.char_ngrams)
+    return None
+
+
+def _features(
+    table: Table,
+    spec: FeatureSpec,
+    roles: dict[str, str],
+    samples: dict[str, inference.Sample],
+    notes: list[str],
+) -> Iterator[Feature | None]:
+    bins = {table.find(name): count for name, count in spec.bins.items()}
+    for column in table.columns:
+        sample = samples.get(column) or inference.Sample(column)
+        if column in roles:
+            yield _chosen_feature(roles[column], sample, spec, bins.get(column, 0))
+        else:
+            yield inference.infer_feature(sample, spec, notes)
+    for cross in spec.crosses:
+        first, *others = columns = list(map(table.find, cross))
+        if table.find(spec.target) in columns:
+            raise SettingsError(f"The cross {cross!r} holds the target, which would give the answer away.")
+        yield Category(first, others)
+
+
+def make_plan(table: Table, spec: FeatureSpec) -> Plan:
+    """Match the names in `spec` to the table, and infer the other columns' kinds from its first rows."""
+    roles, notes, own_markers = _roles(table, spec), list(table.notes), table.options.missing is not None
+    unsampled = "weight", "offset", "exposure", "drop", "categorical", "text"
+    columns = [column for column in table.columns if roles.get(column) not in unsampled]
+    target_column = table.find(spec.target)
+    samples = inference.take_samples(table.batches(), columns if spec.features is None else [target_column])
+    if not samples[target_column].size:
+        raise DataError(f"{table.name} has no rows with a value in the target column {shown(target_column)}.")
+    if spec.task is None and target_column in map(table.find, spec.categorical):
+        spec = replace(spec, task="classification")
+    target = inference.infer_target(samples[target_column], spec, own_markers, notes)
+
+    features = list(spec.features or ())
+    if spec.features is None:
+        for feature in filter(None, _features(table, spec, roles, samples, notes)):
+            if isinstance(feature, Category):
+                feature.case_sensitive, feature.na_may_be_missing = spec.case_sensitive, not own_markers
+            elif isinstance(feature, Date) and table.options.day_first is not None:
+                feature.day_first = table.options.day_first
+            features.append(feature)
+    if not features:
+        raise DataError(f"{table.name} has no columns to learn from but the target. Check the separator.")
+    weight, offset, exposure = (
+        name and table.find(name) for name in (spec.weight, spec.offset, spec.exposure)
+    )
+    missing = None if table.options.missing is None else list(table.options.missing)
+    return Plan(Featuriser(target, features, weight, offset, exposure, missing, notes))
+
+
+def _first_rows(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
+    for batch in batches:
+        yield batch if len(batch) <= rows else batch.take(slice(rows))
+        if (rows := rows - len(batch)) <= 0:
+            return
+
+
+def with_term_names(featuriser: Featuriser, table: Table) -> Featuriser:
+    """Return the featuriser with the columns of its hashed text named after terms in the table's first rows."""
+    features = list(featuriser.features)
+    for position, feature in enumerate(features):
+        if isinstance(feature, Text):
+            batches = _first_rows(map(featuriser.labelled, table.batches()), NAMING_ROWS)
+            features[position] = _named(feature, batches, min(4, thread_count(table.n_jobs)))
+    return replace(featuriser, features=features)
+
+
+def _named(text: Text, batches: Iterable[Batch], lanes: int) -> Text:
+    lotteries = [Lottery.empty(text.width) for _ in range(lanes)]
+    for group in batched(batches, lanes, strict=False):
+        in_parallel(lambda lane: text.draw_names(group[lane], lotteries[lane]), len(group))  # noqa: B023
+    return replace(text, terms=reduce(Lottery.merge, lotteries).winners())
+
+
+def learn(table: Table, spec: FeatureSpec) -> Featuriser:
+    """Learn a featuriser. A loaded table keeps its parsed cells for `transform`; any other is streamed."""
+    plan, statistics = make_plan(table, spec), Statistics(0, [])
+    for group in batched(table.batches(), thread_count(table.n_jobs), strict=False):
+        observed = in_parallel(lambda lane: plan.observe(group[lane]), len(group))  # noqa: B023
+        statistics = reduce(merge, observed, statistics)
+    return with_term_names(plan.finish(statistics), table)

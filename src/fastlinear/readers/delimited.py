@@ -1,0 +1,172 @@
+"""CSV and TSV files.
+
+DuckDB reads them in its strict mode, which never passes over a line. Where it stops, Python's `csv` takes
+over: that reads what is merely untidy, such as mixed line ends, and names the line of what is wrong.
+"""
+
+import io
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from itertools import batched, chain, islice
+from pathlib import Path
+from typing import Any
+lazy import gzip
+lazy import zlib
+lazy from compression import zstd
+
+import numpy as np
+lazy import duckdb
+lazy import pyarrow.compute as pc
+
+from fastlinear.base.errors import DataError
+from fastlinear.readers import arrow, duck
+from fastlinear.readers.batch import Batch, Named, shown
+from fastlinear.readers.layout import BrokenQuoteError, Record, find_layout, records
+from fastlinear.readers.options import ReadOptions
+
+HEAD_CHARACTERS = 2**18
+BUFFER_BYTES = 2**22
+TOTALS = {"total", "totals", "grand total", "sum"}
+
+
+@contextmanager
+def _text(stream: Any, name: str, encoding: str) -> Iterator[io.TextIOWrapper]:
+    """Unpack and decode a binary stream, and word what goes wrong in reading it."""
+    compression = duck.compression_of(stream.peek(4))
+    if compression != "none":
+        stream = gzip.open(stream) if compression == "gzip" else zstd.open(stream)  # noqa: SIM115
+    text = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, newline="")
+    try:
+        yield text
+    except UnicodeError:
+        raise DataError(
+            f"{name} is not {encoding} text. Save it as UTF-8, or pass its encoding, "
+            "such as encoding='cp1252' or encoding='utf-16'."
+        ) from None
+    except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
+        raise DataError(f"{name} is damaged or cut short: {error}. Copy it again.") from None
+    finally:
+        with suppress(ValueError):
+            text.detach()
+
+
+class DelimitedFile:
+    """A file, or a pipe that can be read once. The path "-" is standard input."""
+
+    def __init__(self, path: Path, options: ReadOptions, expect: Collection[str]) -> None:
+        self.path, self.name, self.options = path.absolute(), str(path), options
+        self.pipe: Iterator[str] | None = None
+        self.is_pipe = self.name == "-" or not path.is_file()
+        lines = self._lines()
+        head, size = [], 0
+        for line in lines:
+            head.append(line)
+            size += len(line)
+            if (size > HEAD_CHARACTERS and len(head) > 10) or (self.is_pipe and len(head) > 100):
+                break
+        if self.is_pipe:
+            self.pipe = chain(head, lines)
+        if head and head[0].count("\0") > 1:
+            raise DataError(f"{self.name} is not text. Save it as CSV in UTF-8, or pass its encoding.")
+        self.layout = layout = find_layout(head, options, expect, self.name)
+        self.options = replace(options, decimal=layout.decimal)
+        self.columns = list(layout.names)
+        self.notes = []
+        if layout.titles:
+            self.notes = [
+                f"{self.name}: passed over {len(layout.titles)} line(s) above the table, "
+                f"from {shown(layout.titles[0])}."
+            ]
+
+    def _lines(self) -> Iterator[str]:
+        with ExitStack() as stack:
+            stream = sys.stdin.buffer if self.name == "-" else stack.enter_context(self.path.open("rb"))
+            for line in stack.enter_context(_text(stream, self.name, self.options.encoding)):  # noqa: UP028
+                yield line  # `yield from` would close standard input
+
+    def _records(self) -> Iterator[Record]:
+        layout = self.layout
+        lines = islice(self.pipe or self._lines(), layout.skip, None)
+        try:
+            for before, cells in records(lines, layout.separator, layout.quote):
+                yield layout.skip + before, cells
+        except BrokenQuoteError as error:
+            raise DataError(
+                f"{self.name}, line {layout.skip + error.args[0] + 1}: a quoted cell does not end at its "
+                "closing quote. Correct the line, or pass quote='' if quotes are plain text."
+            ) from None
+
+    def place(self, row: int) -> str:
+        with suppress(OSError, DataError, StopIteration):
+            return f"{self.name}, line {next(islice(self._records(), row, None))[0] + 1}"
+        return Named(self.name).place(row)
+
+    def batches(self, rows: int, n_jobs: int | None) -> Iterator[Batch]:
+        done, batch = 0, None
+        origin = Named(self.name) if self.is_pipe else self
+        for cells in self._cells(rows, n_jobs):
+            positions = np.arange(done, done := done + len(cells[0]))
+            batch = Batch(dict(zip(self.columns, cells, strict=True)), positions, origin, self.options, False)
+            yield batch
+        if batch:
+            _refuse_totals(batch)
+
+    def _cells(self, rows: int, n_jobs: int | None) -> Iterator[list[arrow.Cells]]:
+        done, layout = 0, self.layout
+        if self.options.encoding == "utf-8" and not (self.is_pipe or layout.padded or len(self.columns) == 1):
+            with suppress(duckdb.Error, OSError):  # Arrow relays DuckDB's later errors as OSError
+                for cells in map(_without_blank_rows, duck.query(self._sql(), rows, n_jobs)):
+                    done += len(cells[0])
+                    yield cells
+                return
+        size = max(1, min(rows, 2**17 // len(self.columns)))
+        for group in batched(self._fitted(islice(self._records(), done, None)), size, strict=False):
+            yield [arrow.from_strings(column) for column in zip(*group, strict=True)]
+
+    def _sql(self) -> str:
+        layout, quote = self.layout, duck.literal(self.layout.quote)
+        columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(self.columns)))
+        with self.path.open("rb") as file:
+            compression = duck.compression_of(file.read(4))
+        return (
+            f"FROM read_csv({duck.path_literal(self.path)}, auto_detect=false, header=false, strict_mode=true, "
+            f"skip={layout.skip}, delim={duck.literal(layout.separator)}, quote={quote}, escape={quote}, "
+            f"columns={{{columns}}}, compression='{compression}', buffer_size={BUFFER_BYTES}, "
+            "hive_partitioning=false)"
+        )
+
+    def _fitted(self, rows: Iterable[Record]) -> Iterator[list[str]]:
+        width = len(self.columns)
+        for before, cells in rows:
+            if len(cells) < width or any(map(str.strip, cells[width:])):
+                cure = (
+                    "Put quotes around cells that hold the separator" if cells[width:] else "Fill in the row"
+                )
+                raise DataError(
+                    f"{self.name}, line {before + 1}: {shown(self.layout.separator.join(cells))} has "
+                    f"{len(cells)} cell(s), but the table has {width} columns. {cure}, or remove the line."
+                )
+            yield cells[:width]
+
+
+def _without_blank_rows(columns: list[arrow.Cells]) -> list[arrow.Cells]:
+    blank = np.ones(len(columns[0]), np.bool_)
+    for cells in columns:
+        blank &= ~arrow.present(cells) | arrow.flags(pc.utf8_is_space(cells))
+        if not blank.any():
+            return columns
+    kept = arrow.from_numpy(np.flatnonzero(~blank))
+    return [cells.take(kept) for cells in columns]
+
+
+def _refuse_totals(batch: Batch) -> None:
+    """A spreadsheet's last row often sums the others, and would swamp them."""
+    for name, cells in batch.columns.items():
+        if label := (cells[-1].as_py() or "").strip(" :").lower():
+            if label in TOTALS and len(batch) > 1 and cells.to_pylist().count(cells[-1].as_py()) == 1:
+                raise batch.fault(
+                    name, len(batch) - 1, "starts a row of totals, which is not data. Remove it."
+                )
+            return

@@ -1,0 +1,54 @@
+"""Queries to DuckDB, which parses files on its own threads and hands over Arrow batches."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+lazy import duckdb
+
+from fastlinear.base.threads import thread_count
+
+COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def path_literal(path: Path) -> str:
+    """Name one local file, which DuckDB must take for neither a pattern nor an address."""
+    return literal(glob.escape(str(path.absolute())))
+
+
+def compression_of(start: bytes) -> str:
+    return next((name for magic, name in COMPRESSIONS.items() if start.startswith(magic)), "none")
+
+
+def connect(n_jobs: int | None) -> Any:
+    config = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "enable_external_file_cache": False,
+        "python_enable_replacements": False,
+        "temp_directory": "",
+        "threads": thread_count(n_jobs),
+    }
+    return duckdb.connect(config=config)
+
+
+def query(sql: str, rows: int, n_jobs: int | None) -> Iterator[list[Any]]:
+    """Yield the result in order, as lists of columns of at most `rows` cells."""
+    with closing(connect(n_jobs)) as connection:
+        connection.execute("SET enable_progress_bar = false")
+        for batch in connection.sql(sql).to_arrow_reader(rows):
+            yield batch.columns
+
+
+def describe(sql: str, n_jobs: int | None) -> dict[str, str]:
+    """Return the name and type of each column of a query's result."""
+    with closing(connect(n_jobs)) as connection:
+        connection.execute("SET enable_progress_bar = false")
+        relation = connection.sql(sql)
+        return dict(zip(relation.columns, map(str, relation.types), strict=True))

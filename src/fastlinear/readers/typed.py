@@ -1,0 +1,131 @@
+"""Tables whose cells have types: Parquet and JSON Lines files, and frames in memory."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+lazy import duckdb
+lazy import pyarrow as pa
+
+from fastlinear.base.errors import DataError
+from fastlinear.readers import arrow, duck
+from fastlinear.readers.batch import Batch, Named, shown
+from fastlinear.readers.options import ReadOptions
+
+
+class _QueriedFile:
+    format: str
+    columns: list[str]
+    sql: str
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.name, self.options = str(path), options
+        self.notes: list[str] = []
+
+    @contextmanager
+    def _worded_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, OSError) as error:
+            cause = shown(str(error).partition("\n")[0], 400)
+            raise DataError(
+                f"{self.name} cannot be read as {self.format}: {cause}. Export it again."
+            ) from None
+
+    def batches(self, rows: int, n_jobs: int | None) -> Iterator[Batch]:
+        done = 0
+        with self._worded_errors():
+            for cells in duck.query(self.sql, rows, n_jobs):
+                positions = np.arange(done, done := done + len(cells[0]))
+                yield Batch(
+                    dict(zip(self.columns, cells, strict=True)), positions, Named(self.name), self.options
+                )
+
+
+class ParquetFile(_QueriedFile):
+    format = "Parquet"
+
+    def __init__(self, path: Path, options: ReadOptions, partitioned: bool) -> None:
+        """With `partitioned`, folders named like year=2024 add columns."""
+        super().__init__(path, options)
+        source = f"FROM read_parquet({duck.path_literal(path)}, hive_partitioning={partitioned})"
+        self.sql = (
+            f"SELECT COLUMNS(lambda name: NOT starts_with(name, '__index_level_')) {source}"  # pandas' index
+        )
+        with self._worded_errors():
+            self.columns = list(duck.describe(self.sql, 1))
+
+
+class JsonLinesFile(_QueriedFile):
+    format = "JSON Lines, with an object on each line"
+
+    def __init__(self, path: Path, options: ReadOptions, compression: str, n_jobs: int | None) -> None:
+        super().__init__(path, options)
+        source = (
+            f"{duck.path_literal(path)}, compression='{compression}', records=true, hive_partitioning=false"
+        )
+        every_key = (
+            "sample_size=-1, maximum_depth=2, field_appearance_threshold=0, map_inference_threshold=-1"
+        )
+        with self._worded_errors():
+            types = duck.describe(f"FROM read_json({source}, {every_key})", n_jobs)
+        # Strings stay as written, so that dates are read by the same rules as in any other table.
+        columns = ", ".join(
+            f"{duck.literal(name)}: '{kind if kind in ('BIGINT', 'DOUBLE', 'BOOLEAN') else 'VARCHAR'}'"
+            for name, kind in types.items()
+        )
+        self.columns = list(types)
+        self.sql = f"FROM read_json({source}, columns={{{columns}}})"
+
+
+def _from_pandas(series: Any) -> arrow.Cells:
+    try:
+        return pa.array(series, from_pandas=True)
+    except pa.ArrowException, OverflowError:  # objects of several types
+        return pa.array(series.astype(object).map(str).where(series.notna()), pa.string(), from_pandas=True)
+
+
+def _arrow_table(frame: Any) -> Any:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(frame, pandas.DataFrame):
+        return pa.table([_from_pandas(series) for _, series in frame.items()], list(map(str, frame.columns)))
+    try:
+        return pa.table(frame.collect() if hasattr(frame, "collect") else frame)
+    except (TypeError, ValueError) as error:
+        raise DataError(
+            f"This {type(frame).__name__} is not a table ({error}). Pass a path, a glob, or a pandas, Polars or "
+            "Arrow table. Arrays go to FastLinearClassifier and FastLinearRegressor."
+        ) from None
+
+
+def _plain(kind: Any) -> Any:
+    """Return the type without string views, which few of Arrow's functions take."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _plain(kind.value_type))
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
+
+
+class Frame:
+    name = "The table"
+
+    def __init__(self, frame: Any, options: ReadOptions) -> None:
+        self.table, self.options = _arrow_table(frame), options
+        self.columns: list[str] = self.table.column_names
+        self.notes: list[str] = []
+        for name, count in Counter(self.columns).most_common(1):
+            if count > 1:
+                raise DataError(f"The table has {count} columns named {shown(name)}. Rename them.")
+
+    def batches(self, rows: int, n_jobs: int | None) -> Iterator[Batch]:
+        for start in range(0, self.table.num_rows, rows):
+            part = self.table.slice(start, rows)
+            columns = {}
+            for name, chunks in zip(self.columns, part.columns, strict=True):
+                if (kind := _plain(chunks.type)) != chunks.type:
+                    chunks = chunks.cast(kind)
+                columns[name] = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+            yield Batch(columns, np.arange(start, start + part.num_rows), Named(self.name, 0), self.options)
