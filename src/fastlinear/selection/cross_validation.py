@@ -50,7 +50,7 @@ def cross_validate(
     """Return the fit at the best penalty, and the curve that chose it.
 
     `l2` and `l1` are each "auto" for a default grid, one value or several; None takes it from `settings`.
-    `criterion` replaces the mean held-out loss. `settings.max_time` bounds the search, and again the last fit.
+    `criterion` replaces the mean held-out loss. `settings.max_time` bounds the search, then the last fit.
     """
     l2, l1 = settings.l2 if l2 is None else l2, settings.l1 if l1 is None else l1
     scales = penalty_scales(home, replace(settings, l2="auto"), n_classes)  # which also checks the data
@@ -118,7 +118,7 @@ class _Search:
         return mean
 
     def extend(self, penalties: list[Penalty]) -> None:
-        """Search past an end of the l2 grid where the loss still falls, as for very large or small columns."""
+        """Search past an end of the l2 grid where the loss still falls, as for huge or tiny columns."""
         curve = self.curve()
         means, (strongest, l1), weakest = curve.mean, penalties[0], penalties[-1][0]
         if means.size < 2 or not np.isfinite(means).all():

@@ -1,0 +1,81 @@
+"""Time five-fold cross-validation over 20 penalties, then judge the chosen model on a fifth held out.
+
+Everyone gets the same folds, the same 20 penalties and all cores, and tries every penalty. Peers keep their
+default tolerance. Arguments pick tasks by name; `--all` also runs the peers that were found to be slower.
+"""
+
+import json
+import sys
+import time
+import warnings
+from typing import Any
+
+import datasets
+import more_datasets
+import numpy as np
+from entrants import THREADS
+from measuring import from_peer, header, row
+from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.model_selection import KFold, train_test_split
+
+LOGISTIC_PEERS = ["newton-cg", "lbfgs", "liblinear"]
+TASKS = {  # the fastest peer first
+    "reviews": (datasets.reviews, LOGISTIC_PEERS),
+    "flights": (datasets.flights_late, LOGISTIC_PEERS),
+    "wide-lasso": (more_datasets.dictionary, ["celer", "LassoCV"]),
+}
+CS = np.geomspace(1e-4, 1e4, 20)
+FOLDS = KFold(5, shuffle=True, random_state=0)
+
+
+def lasso_grid(X: Any, y: Any) -> Any:
+    return np.abs(X.T @ (y - y.mean())).max() / y.size * np.geomspace(1, 1e-2, 20)
+
+
+def searcher(entrant: str, task: str, X: Any, y: Any) -> Any:
+    if entrant == "fastlinear":
+        from fastlinear import FastLinearClassifierCV, FastLinearRegressorCV
+
+        if task == "wide-lasso":
+            return FastLinearRegressorCV(cv=FOLDS, l2=0, l1=lasso_grid(X, y))
+        return FastLinearClassifierCV(cv=FOLDS, l2=1 / (CS * y.size * 4 / 5))
+    from celer import LassoCV
+    from sklearn import linear_model
+
+    if task == "wide-lasso":
+        lasso = LassoCV if entrant == "celer" else linear_model.LassoCV
+        return lasso(alphas=lasso_grid(X, y), cv=FOLDS, n_jobs=THREADS)
+    return linear_model.LogisticRegressionCV(
+        Cs=CS, cv=FOLDS, scoring="neg_log_loss", solver=entrant, dual=entrant == "liblinear", n_jobs=THREADS
+    )
+
+
+def measure(task: str, entrant: str) -> tuple[float, float]:
+    """Return the seconds of the search with its last fit, and the held-out loss."""
+    X, X_test, y, y_test = train_test_split(*TASKS[task][0](), test_size=0.2, random_state=0)
+    warm_up = slice(None) if entrant == "fastlinear" else slice(100)  # compiles, or starts the workers
+    searcher(entrant, task, X, y).fit(X[warm_up], y[warm_up])
+    model, start = searcher(entrant, task, X, y), time.perf_counter()
+    model.fit(X, y)
+    seconds = time.perf_counter() - start
+    if task == "wide-lasso":
+        return seconds, mean_squared_error(y_test, model.predict(X_test))
+    return seconds, log_loss(y_test, model.predict_proba(X_test))
+
+
+def main(arguments: list[str]) -> None:
+    header("Task", "Entrant", "Seconds", "Held-out loss", "fastlinear's speed-up")
+    for task in [word for word in arguments if word != "--all"] or TASKS:
+        ours, loss = measure(task, "fastlinear")
+        row(task, "fastlinear", f"{ours:.2f}", f"{loss:.5g}", "")
+        for peer in TASKS[task][1][: None if "--all" in arguments else 1]:
+            seconds, loss = from_peer(task, peer)
+            row(task, peer, f"{seconds:.2f}", f"{loss:.5g}", f"{seconds / ours:.1f}x")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--peer"]:
+        warnings.simplefilter("ignore")
+        print(json.dumps(measure(*sys.argv[2:])))
+    else:
+        main(sys.argv[1:])
