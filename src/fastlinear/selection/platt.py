@@ -46,7 +46,7 @@ def platt_scaling(
     The default splits are five stratified folds. Class weights move the boundary, not the probabilities.
     """
     if splits is None:
-        home = home.view(RandomFolds(FOLDS, settings.random_state or 0, stratified=True))
+        home = home.view(RandomFolds(FOLDS, settings.random_state, stratified=True))
         splits = k_fold(FOLDS)
     try:
         folds = Folds(home, replace(settings, l2=solution.l2, l1=solution.l1), n_classes, splits)
