@@ -98,15 +98,31 @@ class Category(_Categorical):
             return self
         if statistics.by_hash is not None:
             return HashedCategory(self.column, self.crossed).finish(statistics, notes)
-        counts, aliases = statistics.by_value, {}
-        if not self.case_sensitive:
-            aliases = spellings.slips(counts, self.label, [] if self.crossed else notes)
-        if "NA" in counts and self.na_may_be_missing and not spellings.are_codes(counts):
-            aliases["NA"] = ""
+        counts = statistics.by_value
+        aliases = self._cross_aliases(counts) if self.crossed else self._aliases(counts, notes)
         levels = list(dict.fromkeys(aliases.get(key, key) for key in counts))
         if (filled := counts.total() - counts[""]) >= 20 and len(levels) > 0.95 * filled and not self.crossed:
             notes.append(identifier_note(self.column))
         return replace(self, levels=sorted(levels) if self.order == "sorted" else levels, aliases=aliases)
+
+    def _aliases(self, counts: Counter[str], notes: list[str]) -> dict[str, str]:
+        aliases = {} if self.case_sensitive else spellings.slips(counts, self.column, notes)
+        if "NA" in counts and self.na_may_be_missing and not spellings.are_codes(counts):
+            aliases = {slip: usual for slip, usual in aliases.items() if usual != "NA"} | {"NA": ""}
+        return aliases
+
+    def _cross_aliases(self, counts: Counter[str]) -> dict[str, str]:
+        members: list[Counter[str]] = [Counter() for _ in self.inputs]
+        for key, count in counts.items():
+            for member, value in zip(members, key.split(JOINT), strict=True):
+                member[value] += count
+        respell = [self._aliases(member, []) for member in members]
+
+        def usual(key: str) -> str:
+            values = zip(respell, key.split(JOINT), strict=True)
+            return JOINT.join(aliases.get(value, value) for aliases, value in values)
+
+        return {key: usual(key) for key in counts if usual(key) != key} if any(respell) else {}
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -147,7 +163,7 @@ class Category(_Categorical):
 
 @dataclass(eq=False)
 class HashedCategory(_Categorical):
-    """A column for each of `slots`, the hashes met in `least_rows` rows. Without `slots`, every hash has one."""
+    """A column for each of `slots`, the hashes met in `least_rows` rows, or else for every hash."""
 
     bits: int = HASH_BITS
     least_rows: int = 2  # 0 keeps every slot, and needs no statistics

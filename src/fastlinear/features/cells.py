@@ -84,7 +84,7 @@ def _as_strings(cells: arrow.Cells, batch: Batch, name: str) -> arrow.Cells:
         return cells if arrow.is_string(cells) else cells.cast(pa.large_string())
     except pa.ArrowException:
         raise DataError(
-            f"{batch.origin.name}: column {shown(name)} holds {cells.type}, which is neither numbers nor text. "
+            f"{batch.origin.name}: column {shown(name)} holds {cells.type}, which is not numbers or text. "
             "Convert it, or drop it."
         ) from None
 
@@ -184,9 +184,13 @@ def truths(batch: Batch, name: str, cure: str = "") -> Floats:
 
 
 def tidy(label: str) -> str:
-    """Remove differences that cannot be seen: spacing, the form of accents, and the ".0" of a whole number."""
-    label = " ".join(unicodedata.normalize("NFC", label).split())
+    """Remove what makes no difference: spacing, the form of accents, and the ".0" of a whole number."""
+    label = " ".join(unicodedata.normalize("NFC", label).strip("\0\ufeff").split())
     return whole[1] if (whole := re.fullmatch(r"(-?\d+)\.0+", label)) else label
+
+
+def _without_exponent(number: str) -> str:
+    return str(int(float(number))) if "e+" in number else number
 
 
 class Labels(NamedTuple):
@@ -213,7 +217,7 @@ def labels(batch: Batch, name: str) -> Labels:
         spelt = _as_strings(distinct, batch, name)
         keys = spelt.to_pylist()
         if pa.types.is_floating(distinct.type):
-            keys = [str(int(float(key))) if key and "e+" in key else key for key in keys]
+            keys = [None if key in (None, "nan") else _without_exponent(key) for key in keys]
         elif pa.types.is_timestamp(distinct.type):
             keys = [key and re.sub(r"( 00:00:00)?(\.0+)?$", "", key, count=1) for key in keys]
         for index in np.flatnonzero(arrow.flags(pc.match_substring_regex(spelt, _UNTIDY))).tolist():

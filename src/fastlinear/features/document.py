@@ -39,7 +39,9 @@ def to_document(featuriser: Featuriser) -> tuple[dict[str, Any], dict[str, Array
         {"kind": feature.kind} | plain(feature, f"feature{index}_")
         for index, feature in enumerate(featuriser.features)
     ]
-    return plain(featuriser) | {"target": plain(featuriser.target), "features": features}, arrays
+    document = plain(featuriser) | {"target": plain(featuriser.target), "features": features}
+    del document["notes"]  # they are about one training run, and name its files
+    return document, arrays
 
 
 def _conforms(value: Any, annotation: Any) -> bool:

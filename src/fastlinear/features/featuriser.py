@@ -36,7 +36,7 @@ def _each[T](task: Callable[[int], T], count: int, lanes: int) -> list[T]:
 
 @dataclass(eq=False)
 class Featuriser:
-    """The matrix has the columns of each of `features` in turn. It is Dense if all are numbers or booleans."""
+    """The matrix has the columns of each feature in turn. It is Dense if all are numbers or booleans."""
 
     target: Target
     features: list[Feature]
@@ -108,6 +108,8 @@ class Featuriser:
         batches = [
             batch for batch in map(self.labelled if labelled else self._with_markers, given) if len(batch)
         ]
+        for batch in given:
+            batch.require(self.inputs)
         tallies = [Tally(len(batch)) for batch in batches]
         X = self._matrix(batches, tallies, lanes)
         tally.unlabelled += sum(map(len, given)) - X.shape[0]
@@ -126,7 +128,7 @@ class Featuriser:
         rows = [0, *accumulate(map(len, batches))]
         numbers = [feature for feature in self.features if isinstance(feature, Number)]
         if len(numbers) == len(self.features):
-            values = np.empty((rows[-1], self.n_columns))
+            values: Array = np.empty((rows[-1], self.n_columns))
 
             def fill(index: int) -> None:
                 columns = np.empty((self.n_columns, len(batches[index])))

@@ -2,12 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
+from fastlinear.base.arrays import Floats
 from fastlinear.base.errors import SettingsError
 from fastlinear.features import cells, dates, spellings
 from fastlinear.features.categories import Category, identifier_note
@@ -21,9 +24,11 @@ from fastlinear.readers.batch import Batch, shown
 
 SAMPLE_CELLS = 1000  # that are not missing, for each column
 
+FEW_VALUES = 20
+
 _WITH_UNIT = re.compile(
-    r"[-+(]?(?P<before>[$€£¥₹]|[A-Z]{3} )? ?[-+]?\d[\d,.]*\)?(?P<after> ?[%$€£¥₹]| [^\s\d]\S{0,7}|(?<=\.\d)[^\W\d]{1,3}"
-    r"|(?<=\.\d\d)[^\W\d]{1,3})?"
+    r"[-+(]?(?P<before>[$€£¥₹]|[A-Z]{3} )? ?[-+]?\d[\d,.]*\)?"
+    r"(?P<after> ?[%$€£¥₹]| [^\s\d]\S{0,7}|(?:(?<=\.\d)|(?<=\.\d\d))[^\W\d]{1,3})?"
 )
 
 
@@ -32,49 +37,54 @@ class Sample:
     """The first cells of a column that hold something."""
 
     column: str
-    stored: str = (
-        ""  # what the cells' type says, if anything: "bool", "int", "float", "date", "category" or "str"
-    )
-    decimal: str | None = None
+    stored: str = ""  # "bool", "int", "float", "date" or "str", if the cells have a type
+    is_categorical: bool = False  # by its type
     size: int = 0
     counts: Counter[str] = field(default_factory=Counter)  # of strings
-    numbers: list[float] = field(default_factory=list)  # if the cells are stored or plainly spelt as numbers
+    numbers: Floats = field(default_factory=lambda: np.empty(0))  # instead, while all cells are plain numbers
 
     def add(self, batch: Batch) -> None:
-        start = 0
+        start, alone = 0, replace(batch, columns={self.column: batch.column(self.column)})
         while start < len(batch) and self.size < SAMPLE_CELLS:
-            step = max(SAMPLE_CELLS, start)
-            one = Batch(
-                {self.column: batch.column(self.column)}, batch.rows, batch.origin, batch.options, batch.typed
-            )
-            self._add_part(one.take(slice(start, start + step)))
-            start += step
+            self._add_part(alone.take(slice(start, start := start + max(SAMPLE_CELLS, start))))
 
     def _add_part(self, part: Batch) -> None:
         found, wanted = part.column(self.column), SAMPLE_CELLS - self.size
         if found.null_count == len(found):
             return
-        if not self.size:
-            self.stored, self.decimal = _stored_as(found) if part.typed else "", part.options.decimal
-        if self.stored in ("int", "float") and cells.holds_numbers(found):
-            numbers = cells.floats(found)
-            self.numbers += numbers[~np.isnan(numbers)][:wanted].tolist()
-            self.size = len(self.numbers)
+        if not self.size and part.typed:
+            self.is_categorical = pa.types.is_dictionary(found.type)
+            self.stored = _stored_as(found.dictionary if self.is_categorical else found)
+        if not self.counts and (numbers := _plain_numbers(found)) is not None:
+            self.numbers = np.append(self.numbers, numbers[~np.isnan(numbers)][:wanted])
+            self.size = self.numbers.size
             return
+        self.counts, self.numbers = self.spelt(), np.empty(0)
         keys, codes = cells.labels(part, self.column)
-        filled = np.array([bool(key) and key != "NA" for key in keys])
+        filled = np.array([key not in ("", "NA") for key in keys])
         last = np.searchsorted(np.cumsum(filled[codes]), wanted)
         self.counts.update(filter(None, map(keys.__getitem__, codes[: last + 1].tolist())))
         self.size = self.counts.total() - self.counts["NA"]
 
+    def spelt(self) -> Counter[str]:
+        return self.counts or Counter(repr(number).removesuffix(".0") for number in self.numbers.tolist())
+
     def values(self) -> dict[str, int]:
         """Count the strings that would not be missing in a column of numbers."""
-        return {text: count for text, count in self.counts.items() if text.lower() not in cells.NO_NUMBER}
+        return {text: count for text, count in self.spelt().items() if text.lower() not in cells.NO_NUMBER}
+
+
+def _plain_numbers(found: arrow.Cells) -> Floats | None:
+    if cells.holds_numbers(found) and not pa.types.is_boolean(found.type):
+        return cells.floats(found)
+    if arrow.is_string(found):
+        with suppress(pa.ArrowInvalid):
+            numbers = cells.floats(found)
+            return None if arrow.flags(pc.match_substring_regex(found, r"^0\d")).any() else numbers
+    return None
 
 
 def _stored_as(found: arrow.Cells) -> str:
-    if pa.types.is_dictionary(found.type):
-        return "category"
     if pa.types.is_date(found.type) or pa.types.is_timestamp(found.type):
         return "date"
     if pa.types.is_boolean(found.type):
@@ -125,40 +135,33 @@ def _is_meant(values: dict[str, int], strays: list[str]) -> bool:
     return share >= 0.8 or (share >= 0.5 and len(strays) <= 3)
 
 
-def _numbers_unit(sample: Sample, notes: list[str]) -> str | None:
+def _numbers_unit(sample: Sample) -> str | None:
     """Return the unit of a column of numbers, "" if it has none, or None if it holds something else."""
+    if sample.numbers.size:
+        return ""
     if not (values := sample.values()):
         return None
     strays, unit = [text for text in values if not _is_number(text)], ""
     if strays and (unit := unit_of(values)):
         strays = [text for text in strays if not _is_number(text.replace(unit, "", 1).strip() or text)]
-    name = shown(sample.column)
-    if not _is_meant(values, strays):
-        if _share(values, strays) >= 0.25:
-            notes.append(
-                f"Column {name} mixes numbers with labels such as {shown(strays[0])}, so all are labels."
-            )
-        return None
-    padded = [text for text in values if len(text) > 1 and text[0] == "0" and text.isdigit()]
-    if padded and all(text.isalnum() for text in values) and max(map(len, padded)) > 2:
-        notes.append(
-            f"Column {name} holds codes with leading zeros, such as {shown(padded[0])}, so they are labels."
-        )
-        return None
-    return unit
+        if strays and len(values) <= FEW_VALUES:  # such as "1 year", "2 years" and "10+ years"
+            return None
+    is_padded = any(len(text) > 2 and text[0] == "0" and text.isdigit() for text in values)
+    return unit if _is_meant(values, strays) and not (is_padded and all(map(str.isalnum, values))) else None
 
 
 def _are_truths(sample: Sample) -> bool:
-    words = {text.lower() for text in sample.values()}
+    words = {text.lower() for text in sample.counts} - cells.NO_NUMBER
     return sample.stored == "bool" or (bool(words) and words <= {"true", "false"})
 
 
 def _is_text(counts: Counter[str]) -> bool:
-    """Text has several words, or many characters of a script without spaces, and seldom repeats."""
-    if len(counts) < 0.2 * counts.total() and len(counts) < 50:
-        return False
+    """The fewer words the cells have, the more varied they must be to be text."""
     words = sum(text.count(" ") + 1 if text.isascii() else _word_count(text) for text in counts) / len(counts)
-    return words >= 5 or (words >= 2.5 and len(counts) > 0.5 * counts.total())
+    variety = len(counts) / counts.total()
+    if words >= 4:
+        return words >= 8 or variety > 0.2 or len(counts) >= 50
+    return words >= 2 and variety > 0.5 and len(counts) > FEW_VALUES
 
 
 def _word_count(text: str) -> float:
@@ -169,16 +172,27 @@ def _word_count(text: str) -> float:
     )
 
 
-def _counts_rows(sample: Sample) -> bool:
-    """Tell whether a column of numbers is a row number or a key."""
-    texts = list(sample.counts)
-    if sample.size < 20 or not all(map(str.isdecimal, texts)):
-        return False
-    numbers = np.array(sample.numbers or list(map(float, texts)))
-    if np.unique(numbers).size < sample.size or (numbers % 1).any():
-        return False
-    named = re.search(r"(?i:(^|[\W_])(id|key|index|no)$|^id[\W_])|^ID|[a-z]I[dD]$", sample.column)
-    return bool(named) or np.ptp(numbers) < 1.5 * numbers.size
+def _number_notes(sample: Sample) -> Iterator[str]:
+    numbers, name = sample.numbers, sample.column
+    if not numbers.size or (numbers != np.floor(numbers)).any() or np.isinf(numbers).any():
+        return
+    if re.search(r"(?i:(^|[\W_])date)|[a-z]Date", name) and (numbers > 20_000).all():
+        yield f"Column {shown(name)} is read as numbers. If they are dates, write them like 2024-01-31."
+    elif numbers.size >= 20 and np.unique(numbers).size == numbers.size:
+        named = re.search(r"(?i:(^|[\W_])(id|key|index|no)$|^id[\W_])|^ID|[a-z]I[dD]$", name)
+        if named or np.ptp(numbers) < 1.5 * numbers.size:
+            yield identifier_note(name)
+
+
+def _label_notes(sample: Sample, values: dict[str, int]) -> Iterator[str]:
+    """Never let numbers become labels unremarked."""
+    others = [text for text in values if not (_is_number(text) or _WITH_UNIT.fullmatch(text))]
+    if values and _share(values, others) >= 0.25:
+        example = next((text for text in values if not _is_number(text)), min(values))
+        yield (
+            f"Column {shown(sample.column)} is read as labels, because cells such as {shown(example)} are "
+            "not plain numbers. Correct them if it should hold numbers."
+        )
 
 
 def date_feature(sample: Sample) -> dates.Date:
@@ -194,26 +208,29 @@ def infer_feature(sample: Sample, spec: FeatureSpec, notes: list[str]) -> Featur
         return dates.Date(column)
     if _are_truths(sample):
         return Boolean(column)
-    if sample.stored != "category":
-        if (unit := "" if sample.numbers else _numbers_unit(sample, notes)) is not None:
-            notes += [identifier_note(column)] * bool(_counts_rows(sample))
-            return Number(column, unit=unit)
-        values = sample.values()
-        if values and _is_meant(values, [text for text in values if not _is_date(text)]):
-            return date_feature(sample)
-        if _is_text(sample.counts):
-            return Text(column, characters=spec.char_ngrams)
+    if sample.is_categorical:
+        return Category(column)
+    if (unit := _numbers_unit(sample)) is not None:
+        notes += _number_notes(sample)
+        return Number(column, unit=unit)
+    values = sample.values()
+    if values and _is_meant(values, [text for text in values if not _is_date(text)]):
+        return date_feature(sample)
+    if _is_text(sample.counts):
+        return Text(column, characters=spec.char_ngrams)
+    notes += _label_notes(sample, values)
     return Category(column)
 
 
-def infer_target(sample: Sample, spec: FeatureSpec, own_markers: bool, notes: list[str]) -> Target:
-    """`own_markers` tells that the user has said what stands for a missing value."""
-    column, values, task = sample.column, sample.values(), spec.task
+def infer_target(sample: Sample, spec: FeatureSpec, as_labels: bool, own_markers: bool) -> Target:
+    """The user may have said that the column holds labels, and what stands for a missing value."""
+    column, values = sample.column, sample.values()
+    task = spec.task or ("classification" if as_labels else None)
     if sample.stored in ("int", "float", "bool"):
         return Target(column, sample.stored, task)  # type: ignore[arg-type]
-    if _are_truths(sample) and (not sample.stored or task == "regression"):
+    if _are_truths(sample) and (task == "regression" or not (sample.stored or as_labels)):
         return Target(column, "bool", task)
-    unit = _numbers_unit(sample, [])
+    unit = None if as_labels else _numbers_unit(sample)
     if task == "regression":
         if unit is None and values and not any(map(_is_number, values)):
             raise SettingsError(
@@ -222,12 +239,15 @@ def infer_target(sample: Sample, spec: FeatureSpec, own_markers: bool, notes: li
             )
         return Target(column, "float", task, unit or "")
     if unit is not None:
-        if task is None and len(values) > 2:
+        is_quantity = task is None and len(values) > (FEW_VALUES if unit else 2)
+        # Classes that are stored as strings stay strings. So do two such as "0" and "1+".
+        is_number = not (unit or sample.stored) and (len(values) > 2 or all(map(_is_number, values)))
+        if is_quantity or is_number:
             return Target(column, "int", task, unit)
-        # Strings that are classes stay strings, as do numbers among other labels.
-        if not unit and sample.stored in ("", "category") and all(map(_is_number, values)):
-            return Target(column, "int", task)
-    labels = sample.counts.keys() - {"NA"}
-    common = sample.counts["NA"] >= 0.2 * sample.counts.total() and not labels & cells.TRUTHS.keys()
-    na_is_class = own_markers or spellings.are_codes(labels) or len(labels) < 2 or common
+    counts = sample.spelt()
+    labels = counts.keys() - {"NA"}
+    is_common = counts["NA"] >= 0.2 * counts.total() and cells.TRUTHS.keys().isdisjoint(
+        map(str.lower, labels)
+    )
+    na_is_class = own_markers or spellings.are_codes(labels) or len(labels) < 2 or is_common
     return Target(column, "str", task, na_is_class=na_is_class, case_sensitive=spec.case_sensitive)

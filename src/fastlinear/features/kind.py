@@ -44,7 +44,7 @@ def one_hot(columns: Array) -> Entries:
 
 @dataclass(eq=False)
 class Feature:
-    """Turns cells into columns of the matrix. Its fields are its settings and, after `finish`, what it learnt.
+    """Turns cells into columns of the matrix. Its fields hold settings and what `finish` learnt.
 
     Statistics have a method `merge(later)`, which may change them in place. Their size is bounded, and the
     finished feature does not depend on how the rows were split.

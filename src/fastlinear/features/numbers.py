@@ -62,7 +62,7 @@ def as_category(column: str) -> str:
 
 @dataclass(eq=False)
 class Number(Feature):
-    """(x - centre) / scale. A missing x gives 0 there, and 1 in a second column if there is an `indicator`."""
+    """(x - centre) / scale. A missing x gives 0, and 1 in a second column if there is an `indicator`."""
 
     standardise: bool = True
     unit: str = ""  # may stand beside each number, as "$" or "kg"
@@ -126,7 +126,7 @@ class Boolean(Number):
 
 @dataclass
 class Histogram:
-    """Counts of numbers whose last `shift` bits are ignored: as few bits as keep the buckets within bounds."""
+    """Counts of numbers whose last `shift` bits are ignored: as few as keep the buckets within bounds."""
 
     buckets: Array
     counts: Array
@@ -162,7 +162,7 @@ class Histogram:
 
 @dataclass(eq=False)
 class Bins(Feature):
-    """A column for each range between `edges`, closed on the left, and a last one if there is an `indicator`."""
+    """A column for each range between `edges`, closed on the left, then perhaps an `indicator`."""
 
     count: int = 10
     unit: str = ""

@@ -161,9 +161,8 @@ def make_plan(table: Table, spec: FeatureSpec) -> Plan:
     samples = inference.take_samples(table.batches(), columns if spec.features is None else [target_column])
     if not samples[target_column].size:
         raise DataError(f"{table.name} has no rows with a value in the target column {shown(target_column)}.")
-    if spec.task is None and target_column in map(table.find, spec.categorical):
-        spec = replace(spec, task="classification")
-    target = inference.infer_target(samples[target_column], spec, own_markers, notes)
+    as_labels = target_column in map(table.find, spec.categorical)
+    target = inference.infer_target(samples[target_column], spec, as_labels, own_markers)
 
     features = list(spec.features or ())
     if spec.features is None:
@@ -190,7 +189,7 @@ def _first_rows(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
 
 
 def with_term_names(featuriser: Featuriser, table: Table) -> Featuriser:
-    """Return the featuriser with the columns of its hashed text named after terms in the table's first rows."""
+    """Return the featuriser with the columns of hashed text named after terms in the table's first rows."""
     features = list(featuriser.features)
     for position, feature in enumerate(features):
         if isinstance(feature, Text):

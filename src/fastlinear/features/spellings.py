@@ -22,30 +22,36 @@ def _has_inner_capital(label: str) -> bool:
 
 
 def _is_slip(variant: str, usual: str, counts: Mapping[str, int]) -> bool:
-    if folded(usual) in TRUTHS:
-        return True
-    rare = SLIP_RATIO * counts[variant] <= counts[usual]
-    return rare and len(usual) > 2 and not _has_inner_capital(usual) and not _has_inner_capital(variant)
+    word = folded(usual)
+    is_word = word in TRUTHS or bool(re.fullmatch(r"(?=.*[aeiouy\x80-\uffff])[^\d]{4,}", word))
+    return is_word or (len(word) > 2 and SLIP_RATIO * counts[variant] <= counts[usual])
 
 
 def slips(counts: Mapping[str, int], column: str, notes: list[str]) -> dict[str, str]:
-    """Map rare variants in letter case to the usual spelling, if all the column's variants are like that."""
+    """Map variants in letter case to the usual spelling, if the column's variants are words or rare."""
     groups = defaultdict(list)
     for label in counts:
         groups[folded(label)].append(label)
-    usual = {}
+    usual: dict[str, str] = {}
     for group in groups.values():
         if len(group) > 1:
-            first, *others = sorted(group, key=lambda label: (-counts[label], label))
+            first, *others = sorted(group, key=lambda label: (-counts[label], label.isupper(), label))
             usual |= dict.fromkeys(others, first)
-    if doubtful := [variant for variant in usual if not _is_slip(variant, usual[variant], counts)]:
-        variant = min(doubtful)
-        notes.append(
-            f"Column {shown(column)} has values that differ only in letter case or form, such as "
-            f"{shown(usual[variant])} and {shown(variant)}. They are kept apart: respell them if they are one."
-        )
+    if not usual:
         return {}
-    return usual
+    likely = sum(_is_slip(variant, first, counts) for variant, first in usual.items())
+    are_one = 2 * likely > len(usual) and not any(map(_has_inner_capital, [*usual, *usual.values()]))
+    variant = min(usual)
+    notes.append(
+        f"Column {shown(column)} has values that differ only in letter case or form, such as "
+        f"{shown(usual[variant])} and {shown(variant)}. "
+        + (
+            "They are taken as one, unless you pass case_sensitive=True."
+            if are_one
+            else "They are kept apart."
+        )
+    )
+    return usual if are_one else {}
 
 
 def by_folding(labels: Collection[str]) -> dict[str, int]:

@@ -10,6 +10,7 @@ import numpy as np
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.base.errors import DataError
 from fastlinear.features import cells, spellings
+from fastlinear.features.numbers import as_category
 from fastlinear.features.spec import Task
 from fastlinear.readers.batch import Batch, shown
 
@@ -31,7 +32,7 @@ class LabelCounts:
 
 @dataclass(eq=False)
 class Target:
-    """After `finish`, `classes` is sorted, or empty for regression. Of two, the second is the positive one."""
+    """After `finish`, `classes` is sorted, or empty for regression. Of two, the second is positive."""
 
     column: str
     label_type: Literal["int", "float", "bool", "str"]
@@ -55,9 +56,9 @@ class Target:
         return np.array(self.classes, object if self.label_type == "str" else None)
 
     def _numbers(self, batch: Batch) -> Floats:
-        cure = ", or pass loss='logistic' if the column holds classes" * (self.task is None)
+        cure = "" if self.task == "regression" or self.classes else as_category(self.column)
         if self.label_type == "bool":
-            return cells.truths(batch, self.column)
+            return cells.truths(batch, self.column, cure)
         return cells.numbers(batch, self.column, self.unit, cure)
 
     def is_present(self, batch: Batch) -> Array:
@@ -88,7 +89,8 @@ class Target:
             return replace(self, task="regression")
         if counts is None or len(counts) > MOST_CLASSES:
             raise DataError(
-                f"The target {name} has over {MOST_CLASSES:,} classes. Choose another column, or a loss for numbers."
+                f"The target {name} has over {MOST_CLASSES:,} classes. "
+                "Choose another column, or a loss for numbers."
             )
         label_type, slips = self.label_type, {}
         classes: list[bool | int | float | str]
@@ -103,6 +105,8 @@ class Target:
             ):
                 label_type = "float"
             classes = list(map({"int": int, "float": float, "bool": bool}[label_type], numbers))
+        if "NA" in classes and len(classes) > 2 and not spellings.are_codes(list(map(str, classes))):
+            notes.append(f"'NA' is taken for a class of {name}. If it means no value, pass missing=['NA'].")
         if len(classes) < 2:
             raise DataError(
                 f"The target {name} is {shown(classes[0])} in every row. Add rows with other values."
@@ -123,7 +127,7 @@ class Target:
         if self.label_type == "str":
             (exact, loose), (keys, codes) = self._positions, cells.labels(batch, self.column)
             found = [exact[key] if key in exact else loose.get(spellings.folded(key), -1) for key in keys]
-            positions = np.array(found, np.float64)[codes]
+            positions: Array = np.array(found, np.float64)[codes]
             unknown = positions < 0
         else:
             numbers, classes = self._numbers(batch), np.array(self.classes, np.float64)

@@ -39,9 +39,9 @@ def _folded(character: str, spelling: Spelling) -> str:
     """Fold a character as far as that leaves it one character."""
     if len(plain := unicodedata.normalize("NFKC", character)) == 1:
         character = plain
-    base, *marks = unicodedata.normalize("NFD", character)
-    if not spelling.keep_accents and all(map(unicodedata.combining, marks)):
-        character = base
+    parts = unicodedata.normalize("NFD", character)
+    if not spelling.keep_accents and all(map(unicodedata.combining, parts[1:])):
+        character = parts[0]
     if spelling.case != "keep" and len(upper := character.upper()) == 1:
         character = upper  # on the way to lower case too, which joins the two Greek sigmas
     return character.lower()[0] if spelling.case == "lower" else character
@@ -119,7 +119,7 @@ def _split(
                 entry = alphabet[_at(code)]
             role = entry >> 40
             if role == UNKNOWN:
-                return -(code // PAGE)
+                return -int(code // PAGE)
             marks += role == MARK
             if inside and (role == GAP or role == WORD):  # noqa: SIM109
                 size, words, inside = _end_word(text, gaps, size, words)
@@ -144,7 +144,7 @@ def _end_word(text: Array, gaps: Array, size: int, words: int) -> tuple[int, int
 
 
 class Words(NamedTuple):
-    """Row i has words ends[i] to ends[i + 1], and word k lies between the spaces at gaps[k] and gaps[k + 1]."""
+    """Row i has words ends[i] to ends[i + 1]. Word k lies between the spaces gaps[k] and gaps[k + 1]."""
 
     text: Array
     gaps: Array
@@ -203,7 +203,7 @@ def _find_terms(words: Words, shortest: int, longest: int, characters: int, seed
     _, starts, stops, hashes, term_ends = terms
     count = term_ends[0] = 0
     for row in range(ends.size - 1):
-        first, last, base = np.int64(ends[row]), np.int64(ends[row + 1]), count
+        first, last, base = int(np.int64(ends[row])), int(np.int64(ends[row + 1])), count
         for word in range(first, last if longest else first):
             start, stop = gaps[_at(word)] + 1, gaps[_at(word + 1)]
             starts[_at(count)], stops[_at(count)] = start, stop

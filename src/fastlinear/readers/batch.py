@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastlinear.readers.arrow import Cells, from_numpy
 from fastlinear.readers.options import ReadOptions
 
 
+@lru_cache(2**16)
 def name_key(name: str) -> str:
     """Return what two spellings of a column's name share: all but letter case and spacing."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
@@ -45,7 +47,8 @@ def find_column(name: str, columns: Collection[str], source: str) -> str:
 
 
 class Origin(Protocol):
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def place(self, row: int) -> str:
         """Word the position of a row, which is counted from 0."""
@@ -80,12 +83,34 @@ class Batch:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"memo": {}}
 
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.columns:
+            names.setdefault(name_key(name), []).append(name)
+        return names
+
+    def _find(self, name: str) -> str:
+        if name in self.columns:
+            return name
+        return find_column(name, self._by_key.get(name_key(name), self.columns), self.origin.name)
+
     def column(self, name: str) -> Cells:
         """Return a column's cells, matching its name as `find_column` does."""
-        return self.columns[find_column(name, self.columns, self.origin.name)]
+        return self.columns[self._find(name)]
 
     def has(self, name: str) -> bool:
-        return name in self.columns or name_key(name) in map(name_key, self.columns)
+        return name_key(name) in self._by_key
+
+    def require(self, names: Collection[str]) -> None:
+        """Make sure that each of these names has a column of its own."""
+        users: dict[str, str] = {}
+        for name in names:
+            if (other := users.setdefault(self._find(name), name)) != name:
+                raise DataError(
+                    f"{self.origin.name} has one column for both {shown(other)} and {shown(name)}. "
+                    "Add the other, spelt exactly."
+                )
 
     def take(self, chosen: Array | slice) -> Self:
         """Return the rows that a slice, a mask or an array of positions picks."""
@@ -108,7 +133,7 @@ class Batch:
             self.memo[key] = parse()
         return self.memo[key]
 
-    def fault(self, name: str, row: int, cause: str) -> DataError:
+    def fault(self, name: str, row: int | np.integer, cause: str) -> DataError:
         """Return an error that names a cell and goes on with `cause`, such as "is not a number"."""
         cell = self.column(name)[int(row)].as_py()
         subject = "the empty cell" if cell is None or cell == "" else shown(cell)

@@ -52,6 +52,10 @@ def _text(stream: Any, name: str, encoding: str) -> Iterator[io.TextIOWrapper]:
             text.detach()
 
 
+class _WrongStartError(Exception):
+    pass
+
+
 class DelimitedFile:
     """A file, or a pipe that can be read once. The path "-" is standard input."""
 
@@ -90,7 +94,8 @@ class DelimitedFile:
         layout = self.layout
         lines = islice(self.pipe or self._lines(), layout.skip, None)
         try:
-            for before, cells in records(lines, layout.separator, layout.quote):
+            rows = records(lines, layout.separator, layout.quote, len(self.columns) == 1)
+            for before, cells in islice(rows, layout.has_header, None):
                 yield layout.skip + before, cells
         except BrokenQuoteError as error:
             raise DataError(
@@ -107,6 +112,8 @@ class DelimitedFile:
         done, batch = 0, None
         origin = Named(self.name) if self.is_pipe else self
         for cells in self._cells(rows, n_jobs):
+            if not len(cells[0]):
+                continue
             positions = np.arange(done, done := done + len(cells[0]))
             batch = Batch(dict(zip(self.columns, cells, strict=True)), positions, origin, self.options, False)
             yield batch
@@ -116,8 +123,9 @@ class DelimitedFile:
     def _cells(self, rows: int, n_jobs: int | None) -> Iterator[list[arrow.Cells]]:
         done, layout = 0, self.layout
         if self.options.encoding == "utf-8" and not (self.is_pipe or layout.padded or len(self.columns) == 1):
-            with suppress(duckdb.Error, OSError):  # Arrow relays DuckDB's later errors as OSError
-                for cells in map(_without_blank_rows, duck.query(self._sql(), rows, n_jobs)):
+            # Arrow relays DuckDB's later errors as OSError.
+            with suppress(duckdb.Error, OSError, _WrongStartError):
+                for cells in self._queried(rows, n_jobs):
                     done += len(cells[0])
                     yield cells
                 return
@@ -125,16 +133,28 @@ class DelimitedFile:
         for group in batched(self._fitted(islice(self._records(), done, None)), size, strict=False):
             yield [arrow.from_strings(column) for column in zip(*group, strict=True)]
 
+    def _queried(self, rows: int, n_jobs: int | None) -> Iterator[list[arrow.Cells]]:
+        batches = map(_without_blank_rows, duck.query(self._sql(), rows, n_jobs))
+        first = next(batches, [])
+        # DuckDB counts the lines to skip in its own way, so see that it starts where the table does.
+        if (
+            tuple((cell or "").strip() for cells in first for cell in cells[:1].to_pylist())
+            != self.layout.first_row
+        ):
+            raise _WrongStartError
+        yield [cells[int(self.layout.has_header) :] for cells in first]
+        yield from batches
+
     def _sql(self) -> str:
         layout, quote = self.layout, duck.literal(self.layout.quote)
         columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(self.columns)))
         with self.path.open("rb") as file:
             compression = duck.compression_of(file.read(4))
         return (
-            f"FROM read_csv({duck.path_literal(self.path)}, auto_detect=false, header=false, strict_mode=true, "
+            f"FROM read_csv({duck.path_literal(self.path)}, auto_detect=false, header=false, "
             f"skip={layout.skip}, delim={duck.literal(layout.separator)}, quote={quote}, escape={quote}, "
             f"columns={{{columns}}}, compression='{compression}', buffer_size={BUFFER_BYTES}, "
-            "hive_partitioning=false)"
+            "strict_mode=true, hive_partitioning=false)"
         )
 
     def _fitted(self, rows: Iterable[Record]) -> Iterator[list[str]]:

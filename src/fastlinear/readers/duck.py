@@ -27,7 +27,7 @@ def compression_of(start: bytes) -> str:
 
 
 def connect(n_jobs: int | None) -> Any:
-    config = {
+    config: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "enable_external_file_cache": False,

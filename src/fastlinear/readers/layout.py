@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from fastlinear.base.errors import DataError
 from fastlinear.readers.batch import name_key, shown
@@ -31,7 +32,9 @@ class Layout:
     separator: str
     quote: str
     names: tuple[str, ...]
-    skip: int  # lines before the first row of data
+    skip: int  # lines above the table
+    first_row: tuple[str, ...]
+    has_header: bool
     titles: tuple[str, ...]  # the lines above the table that are not empty
     decimal: str | None
     padded: bool  # spaces stand between separators and quotes
@@ -41,14 +44,10 @@ class BrokenQuoteError(Exception):
     """Its argument is the number of lines before the row."""
 
 
-def is_blank(cells: list[str]) -> bool:
-    return cells != [""] and not any(map(str.strip, cells))
-
-
-def records(lines: Iterable[str], separator: str, quote: str) -> Iterator[Record]:
-    """Yield the rows that are not blank."""
+def records(lines: Iterable[str], separator: str, quote: str, one_column: bool = False) -> Iterator[Record]:
+    """Yield the rows that are not blank. With `one_column`, a pair of quotes is a row."""
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
-    quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
     reader = csv.reader(
         lines,
         delimiter=separator,
@@ -60,7 +59,7 @@ def records(lines: Iterable[str], separator: str, quote: str) -> Iterator[Record
     before = 0
     try:
         for cells in reader:
-            if not is_blank(cells):
+            if any(map(str.strip, cells)) or (one_column and cells):
                 yield before, cells
             before = reader.line_num
     except csv.Error:
@@ -100,7 +99,14 @@ def _header_position(rows: list[Record], expected: set[str]) -> int | None:
         for position, (_, cells) in enumerate(rows[:30] if width < 100 else rows[:5])
     ]
     names, _, position = max(found, default=(0, False, 0))
-    return -position if names else None
+    if not names:
+        return None
+    top = -position
+    if top > _first_full_row(rows):
+        # Below a full row, a name that comes again and again is a value, such as a class.
+        repeats = sum(not expected.isdisjoint(map(name_key, cells)) for _, cells in rows[top + 1 :])
+        return top if repeats < 2 else None
+    return top
 
 
 def _choose_separator(lines: list[str], options: ReadOptions, expected: set[str]) -> str:
@@ -171,7 +177,9 @@ def find_layout(lines: list[str], options: ReadOptions, expect: Collection[str],
         separator,
         quote,
         names=_names(cells if header else [""] * len(cells), source),
-        skip=before + header * (1 + sum(cell.count("\n") for cell in cells)),
+        skip=before,
+        first_row=tuple(map(str.strip, cells)),
+        has_header=header,
         titles=tuple(lines[line].strip() for line, _ in rows[:top]),
         decimal=options.decimal or _decimal_mark(rows[top:], separator),
         padded=bool(quote) and _is_padded(lines, separator, quote),

@@ -117,6 +117,8 @@ def _open_file(
     if path.is_file():
         with path.open("rb") as file:
             start = file.read(64)
+        if not start:
+            raise DataError(f"{path} is empty. Export the table again.")
     if start.startswith(b"PAR1") or ".parquet" in map(str.lower, path.suffixes[-1:]):
         return ParquetFile(path, options, partitioned=listed)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):

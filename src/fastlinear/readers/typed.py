@@ -97,8 +97,8 @@ def _arrow_table(frame: Any) -> Any:
         return pa.table(frame.collect() if hasattr(frame, "collect") else frame)
     except (TypeError, ValueError) as error:
         raise DataError(
-            f"This {type(frame).__name__} is not a table ({error}). Pass a path, a glob, or a pandas, Polars or "
-            "Arrow table. Arrays go to FastLinearClassifier and FastLinearRegressor."
+            f"This {type(frame).__name__} is not a table ({error}). Pass a path, a glob, or a pandas, "
+            "Polars or Arrow table. Arrays go to FastLinearClassifier and FastLinearRegressor."
         ) from None
 
 
