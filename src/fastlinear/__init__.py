@@ -4,11 +4,17 @@ lazy from fastlinear.estimators.certificates import certify
 lazy from fastlinear.estimators.classifier import FastLinearClassifier
 lazy from fastlinear.estimators.cv import FastLinearClassifierCV, FastLinearRegressorCV
 lazy from fastlinear.estimators.regressor import FastLinearRegressor
+lazy from fastlinear.model.file import load
+lazy from fastlinear.model.model import Model
+lazy from fastlinear.training import train
 
 __all__ = [
     "FastLinearClassifier",
     "FastLinearClassifierCV",
     "FastLinearRegressor",
     "FastLinearRegressorCV",
+    "Model",
     "certify",
+    "load",
+    "train",
 ]

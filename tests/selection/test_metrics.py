@@ -26,7 +26,7 @@ def test_class_metrics_match_scikit_learn(weight):
         (metrics.accuracy(CLASSES, called, weight), reference.accuracy_score(CLASSES, called, **given)),
         (
             metrics.precision_recall_f1(CLASSES, called, 3, weight),
-            reference.precision_recall_fscore_support(CLASSES, called, **given)[:3],
+            reference.precision_recall_fscore_support(CLASSES, called, average=None, **given)[:3],
         ),
     ]
     for ours, theirs in pairs:
