@@ -33,7 +33,7 @@ def frame():
     frame = pd.DataFrame({
         "y": rng.choice(["no", "yes"], rows),
         "number": rng.normal(1e6, 3, rows),
-        "binned": rng.exponential(size=rows),
+        "binned": rng.exponential(size=rows).round(3),
         "flag": rng.random(rows) < 0.5,
         "city": rng.choice(["Oslo", "Bern", "Rome"], rows),
         "day": np.datetime64("2024-01-01") + rng.integers(0, 400, rows),
