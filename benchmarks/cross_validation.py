@@ -11,6 +11,7 @@ import warnings
 from typing import Any
 
 import datasets
+import joblib
 import more_datasets
 import numpy as np
 from entrants import THREADS
@@ -18,7 +19,7 @@ from measuring import from_peer, header, row
 from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.model_selection import KFold, train_test_split
 
-LOGISTIC_PEERS = ["newton-cg", "lbfgs", "liblinear"]
+LOGISTIC_PEERS = ["newton-cg", "lbfgs"]  # liblinear has no warm start, and takes several times as long
 TASKS = {  # the fastest peer first
     "reviews": (datasets.reviews, LOGISTIC_PEERS),
     "flights": (datasets.flights_late, LOGISTIC_PEERS),
@@ -32,6 +33,30 @@ def lasso_grid(X: Any, y: Any) -> Any:
     return np.abs(X.T @ (y - y.mean())).max() / y.size * np.geomspace(1, 1e-2, 20)
 
 
+def celer_errors(X: Any, y: Any, grid: Any, train: Any, test: Any) -> Any:
+    from celer import celer_path
+
+    centre, level = X[train].mean(axis=0), y[train].mean()
+    coefs = celer_path(
+        np.asfortranarray(X[train] - centre), y[train] - level, "lasso", alphas=grid, tol=1e-4
+    )[1]
+    return np.mean(((X[test] - centre) @ coefs + level - y[test, None]) ** 2, axis=0)
+
+
+class CelerCV:
+    """What celer's LassoCV does. Its own class cannot be built on scikit-learn 1.10."""
+
+    def __init__(self, grid: Any) -> None:
+        self.grid = grid
+
+    def fit(self, X: Any, y: Any) -> None:
+        from celer import Lasso
+
+        folds = (joblib.delayed(celer_errors)(X, y, self.grid, *split) for split in FOLDS.split(X))
+        errors = np.mean(joblib.Parallel(THREADS)(folds), axis=0)
+        self.predict = Lasso(self.grid[errors.argmin()]).fit(X, y).predict
+
+
 def searcher(entrant: str, task: str, X: Any, y: Any) -> Any:
     if entrant == "fastlinear":
         from fastlinear import FastLinearClassifierCV, FastLinearRegressorCV
@@ -39,14 +64,14 @@ def searcher(entrant: str, task: str, X: Any, y: Any) -> Any:
         if task == "wide-lasso":
             return FastLinearRegressorCV(cv=FOLDS, l2=0, l1=lasso_grid(X, y))
         return FastLinearClassifierCV(cv=FOLDS, l2=1 / (CS * y.size * 4 / 5))
-    from celer import LassoCV
+    if entrant == "celer":
+        return CelerCV(lasso_grid(X, y))
     from sklearn import linear_model
 
     if task == "wide-lasso":
-        lasso = LassoCV if entrant == "celer" else linear_model.LassoCV
-        return lasso(alphas=lasso_grid(X, y), cv=FOLDS, n_jobs=THREADS)
+        return linear_model.LassoCV(alphas=lasso_grid(X, y), cv=FOLDS, n_jobs=THREADS)
     return linear_model.LogisticRegressionCV(
-        Cs=CS, cv=FOLDS, scoring="neg_log_loss", solver=entrant, dual=entrant == "liblinear", n_jobs=THREADS
+        Cs=CS, cv=FOLDS, scoring="neg_log_loss", solver=entrant, n_jobs=THREADS
     )
 
 
