@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastlinear.base.errors import DataError, ModelFileError, SettingsError
 from fastlinear.features.document import from_document, to_document
 from fastlinear.features.kind import Tally
-from fastlinear.features.plan import make_plan, merge, with_term_names
+from fastlinear.features.plan import make_plan, merge
 from fastlinear.features.spec import FeatureSpec
 from fastlinear.kernels.matrix import Csr, Dense
 from fastlinear.readers.tables import open_table
@@ -56,7 +56,7 @@ def test_the_result_does_not_depend_on_how_rows_are_split(frame, rows):
     plan = pickle.loads(pickle.dumps(make_plan(table, FeatureSpec("y", **SPEC))))
     observed = [pickle.loads(pickle.dumps(plan.observe(batch))) for batch in table.batches()]
     statistics = merge(reduce(merge, observed[:2]), reduce(merge, observed[2:]))
-    featuriser = pickle.loads(pickle.dumps(with_term_names(plan.finish(statistics), table)))
+    featuriser = pickle.loads(pickle.dumps(plan.finish(statistics)))
     assert_same(featuriser, whole)
     assert_array_equal(np.vstack([as_array(featuriser.transform(b).X) for b in table.batches()]), block.X)
 

@@ -78,12 +78,9 @@ def test_missing_and_unknown_text_adds_nothing():
     assert_array_equal(scored(featuriser, {"t": [None, "", "n/a", " NA ", "unheard"]}), 0)
 
 
-def test_a_shared_slot_is_named_after_its_commonest_term():
-    rare = next(word for index in range(99) if hash_text(word := f"a{index}") % 4 == hash_text("common") % 4)
-    texts = [rare, *(f"common {'z' * index}" for index in range(1, 200))]
-    featuriser, _ = learnt({"t": texts}, features=[Text("t", longest=1, bits=2)])
-    assert f"t: {rare}" not in featuriser.names()
-    assert "t: common" in featuriser.names()
+def test_a_slot_is_named_after_its_first_term_cut_short():
+    featuriser, _ = learnt({"t": ["é" * 40 + " other", "words"]}, features=[Text("t", bits=1, least_rows=1)])
+    assert featuriser.names()[hash_text("é" * 40) % 2] == "t: " + "é" * 24
 
 
 def slow_terms(text, longest, characters):
@@ -115,7 +112,7 @@ def test_the_kernels_agree_with_a_slow_tokeniser(seed, monkeypatch):
     for words in tokens.split_words(cells, np.ones(len(texts), bool), tokens.Spelling()):
         terms = tokens.find_terms(words, 1, longest, characters, 0)
         bag = bags.gather(terms.hashes, terms.ends, 6)
-        bags.Lottery.empty(64).enter(terms, bags.slot_index(np.arange(64), 6), 6)
+        bags.FirstTerms.empty(6).add(terms)
         for row in range(terms.ends.size - 1):
             expected = slow_terms(next(remaining), longest, characters)
             spans = [

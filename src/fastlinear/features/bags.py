@@ -1,17 +1,18 @@
 """Count, weigh and name the terms of each row. A slot is the low bits of a term's hash."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
+lazy import pyarrow as pa
 
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.features.kind import Entries
 from fastlinear.features.tokens import Terms
 from fastlinear.kernels.compile import inline, kernel
-from fastlinear.kernels.hashing import final_mix
+from fastlinear.readers import arrow
 
-NAME_BYTES = 32
+NAME_BYTES = 48
 CHARACTERS = 1  # the first byte of the name of a run of characters
 NORMS = None, "l1", "l2", "max"
 
@@ -122,54 +123,65 @@ def weigh(bags: list[Bag], index: Array, tf: str, idf: Array, norm: str | None, 
 
 
 @kernel
-def _draw(terms: Terms, index: Array, mask: int, tickets: Array, names: Array) -> None:
-    text, starts, stops, hashes, ends = terms
-    for row in range(ends.size - 1):
-        salt = 0
-        for term in range(ends[row], ends[row + 1]):
-            salt += hashes[np.uint64(term)]
-        for term in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
-            kept, column = _find(index, hashes[term] & mask)
-            ticket = kept * final_mix(hashes[term] + salt, 0)
-            if ticket > tickets[np.uint64(column)]:
-                tickets[column] = ticket
-                start, lead = np.int64(starts[term]), 0
-                if start < 0:
-                    start, lead, names[column, 0] = ~start, 1, CHARACTERS
-                size = stops[term] - start
-                for place in range(NAME_BYTES - lead):
-                    names[column, lead + place] = text[np.uint64(start + place)] if place < size else 0
+def _spell_new(terms: Terms, mask: int, met: Array, slots: Array, offsets: Array, names: Array) -> int:
+    text, starts, stops, hashes, _ = terms
+    count = 0
+    for term in range(hashes.size):
+        slot = hashes[term] & mask
+        byte = met[np.uint64(slot >> 3)]
+        met[np.uint64(slot >> 3)] = byte | 1 << (slot & 7)
+        slots[np.uint64(count)] = term
+        count += 1 - (byte >> (slot & 7) & 1)
+    size = offsets[0] = 0
+    for new in range(count):
+        term = slots[new]
+        slots[new], start = hashes[term] & mask, np.int64(starts[term])
+        if start < 0:
+            start, names[size] = ~start, CHARACTERS
+            size += 1
+        for at in range(np.uint64(start), np.uint64(min(stops[term], start + NAME_BYTES))):
+            names[np.uint64(size)] = text[at]
+            size += 1
+        names[size] = 0
+        size = offsets[new + 1] = size + 1
+    return count
 
 
 @dataclass
-class Lottery:
-    """Names each column by one occurrence of its terms, drawn by hash, so nearly always by the commonest.
+class FirstTerms:
+    """The first term met in each slot. Where terms share one, that is nearly always the commonest."""
 
-    Unlike a count of each term, it needs little room and does not depend on the order of the rows.
-    """
-
-    tickets: Array
-    names: Array
+    bits: int
+    met: Array  # a bit for each slot
+    slots: list[Array] = field(default_factory=list)
+    names: list[arrow.Cells] = field(default_factory=list)  # each ends with a zero
 
     @classmethod
-    def empty(cls, width: int) -> Self:
-        return cls(np.zeros(width + 1, np.uint32), np.zeros((width + 1, NAME_BYTES), np.uint8))
+    def empty(cls, bits: int) -> Self:
+        return cls(bits, np.zeros(max(1, 2**bits // 8), np.uint8))
 
-    def enter(self, terms: Terms, index: Array, bits: int) -> None:
-        _draw(terms, index, 2**bits - 1, self.tickets, self.names)
+    def add(self, terms: Terms) -> None:
+        size = terms.hashes.size
+        slots, offsets = np.empty(size, np.int32), np.empty(size + 1, np.int64)
+        names = np.empty(size * (NAME_BYTES + 2), np.uint8)
+        if count := _spell_new(terms, 2**self.bits - 1, self.met, slots, offsets, names):
+            self.slots.append(slots[:count].copy())
+            self.names.append(arrow.from_spans(names[: offsets[count]].copy(), offsets[: count + 1].copy()))
 
     def merge(self, later: Self) -> Self:
-        whole = f"V{NAME_BYTES}"
-        np.copyto(
-            self.names.view(whole)[:, 0], later.names.view(whole)[:, 0], where=later.tickets > self.tickets
-        )
-        np.maximum(self.tickets, later.tickets, out=self.tickets)
+        for slots, names in zip(later.slots, later.names, strict=True):
+            new = np.flatnonzero(self.met[slots >> 3] >> (slots & 7) & 1 == 0)
+            self.slots.append(slots[new])
+            self.names.append(names.take(arrow.from_numpy(new)))
+        self.met |= later.met
         return self
 
-    def winners(self) -> Array:
-        """Return the names in UTF-8, each followed by a zero."""
-        names = self.names[:-1]
-        names[:, -1] = 0
-        kept = names != 0
-        kept[:, -1] = True
-        return names[kept]
+    def of(self, wanted: Array) -> Array:
+        """Return the names of slots that were met, in UTF-8, each followed by a zero."""
+        if not wanted.size:
+            return np.empty(0, np.uint8)
+        slots, places = np.concatenate(self.slots), np.empty(2**self.bits, np.int32)
+        places[slots] = np.arange(slots.size, dtype=np.int32)
+        names = pa.concat_arrays(self.names).take(arrow.from_numpy(places[wanted]))
+        data, offsets = arrow.string_buffers(names)
+        return data[: offsets[-1]]

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Literal, Self
 
 import numpy as np
@@ -38,10 +39,11 @@ class _Categorical(Feature):
 
     def _one_hot(self, labels: cells.Labels, columns: Array, tally: Tally) -> Entries:
         """Give each row the column of its key, and count the rows that are missing or have none."""
-        counts = np.bincount(labels.codes, minlength=columns.size)
-        empty = np.array(labels.keys, object) == ""
-        tally.missing[self.label] += int(counts[empty].sum())
-        tally.unseen[self.label] += int(counts[(columns < 0) & ~empty].sum())
+        if "" in labels.keys or columns.min() < 0:
+            counts = np.bincount(labels.codes, minlength=columns.size)
+            empty = ~np.fromiter(map(bool, labels.keys), np.bool_)
+            tally.missing[self.label] += int(counts[empty].sum())
+            tally.unseen[self.label] += int(counts[(columns < 0) & ~empty].sum())
         return one_hot(columns.astype(np.int32).take(labels.codes))
 
 
@@ -137,8 +139,8 @@ class Category(_Categorical):
         return {} if self.case_sensitive else spellings.by_folding(self.levels)
 
     def entries(self, batch: Batch, tally: Tally) -> Entries:
-        labels, find = self.read(batch), self.positions.get
-        columns = np.array([find(key, -1) for key in labels.keys], np.int32)
+        labels = self.read(batch)
+        columns = np.fromiter(map(self.positions.get, labels.keys, repeat(-1)), np.int32)
         for index in np.flatnonzero(columns < 0).tolist():
             columns[index] = self._loose_positions.get(spellings.folded(labels.keys[index]), -1)
         return self._one_hot(labels, columns, tally)

@@ -8,30 +8,16 @@ from itertools import accumulate
 import numpy as np
 
 from fastlinear.base.arrays import Array, Floats
-from fastlinear.base.threads import in_parallel, stop_if_cancelled, thread_count
+from fastlinear.base.threads import thread_count
 from fastlinear.blocks.seam import Block
 from fastlinear.features import cells
 from fastlinear.features.kind import Feature, Tally
 from fastlinear.features.numbers import Number
 from fastlinear.features.target import Target
-from fastlinear.kernels.matrix import Matrix, csr, dense
+from fastlinear.kernels.matrix import Matrix
 from fastlinear.readers.batch import Batch
-lazy from fastlinear.features.assembly import write_rows
+lazy from fastlinear.features import assembly
 lazy from fastlinear.readers.tables import Table
-
-
-def _each[T](task: Callable[[int], T], count: int, lanes: int) -> list[T]:
-    """Return [task(0), ..., task(count - 1)], with a run of them on each thread."""
-    lanes = max(1, min(lanes, count))
-
-    def share(lane: int) -> list[T]:
-        results = []
-        for index in range(count * lane // lanes, count * (lane + 1) // lanes):
-            stop_if_cancelled()
-            results.append(task(index))
-        return results
-
-    return [result for results in in_parallel(share, lanes) for result in results]
 
 
 @dataclass(eq=False)
@@ -125,36 +111,10 @@ class Featuriser:
         return Block(X, y, joined(self._weights) if weighted else None, offset)
 
     def _matrix(self, batches: Sequence[Batch], tallies: Sequence[Tally], lanes: int) -> Matrix:
-        rows = [0, *accumulate(map(len, batches))]
         numbers = [feature for feature in self.features if isinstance(feature, Number)]
         if len(numbers) == len(self.features):
-            values: Array = np.empty((rows[-1], self.n_columns))
-
-            def fill(index: int) -> None:
-                columns = np.empty((self.n_columns, len(batches[index])))
-                for feature, first in zip(numbers, self.firsts, strict=False):
-                    feature.fill(batches[index], tallies[index], columns[first:])
-                values[rows[index] : rows[index + 1]] = columns.T
-
-            _each(fill, len(batches), lanes)
-            return dense(values)
-
-        parts = _each(
-            lambda index: [feature.entries(batches[index], tallies[index]) for feature in self.features],
-            len(batches),
-            lanes,
-        )
-        starts = [0, *accumulate(sum(entries.values.size for entries in part) for part in parts)]
-        indptr: Array = np.zeros(rows[-1] + 1, np.int64)
-        indices, values = np.empty(starts[-1], np.int32), np.empty(starts[-1])
-
-        def write(index: int) -> None:
-            ends = indptr[rows[index] + 1 : rows[index + 1] + 1]
-            write_rows(parts[index], self.firsts, starts[index], ends, indices, values)
-            parts[index].clear()
-
-        _each(write, len(batches), lanes)
-        return csr(values, indices, indptr, self.n_columns)
+            return assembly.dense_rows(numbers, batches, tallies, lanes)
+        return assembly.sparse_rows(self.features, batches, tallies, lanes)
 
     def _weights(self, batch: Batch) -> Floats:
         return _required(batch, self.weight, lambda weights: weights >= 0, "a weight, which is 0 or more")

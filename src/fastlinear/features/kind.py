@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -35,11 +36,19 @@ class Entries(NamedTuple):
     values: Floats
 
 
+@lru_cache(4)
+def ones(size: int) -> tuple[Array, Floats]:
+    """Return counts and values of 1, which features share and must not change."""
+    return np.ones(size, np.int32), np.ones(size)
+
+
 def one_hot(columns: Array) -> Entries:
     """Give each row a 1 in its column, or nothing where that is negative."""
+    columns, (counts, values) = columns.astype(np.int32, copy=False), ones(columns.size)
+    if columns.min() >= 0:
+        return Entries(counts, columns, values)
     known = columns >= 0
-    kept = (columns if known.all() else columns[known]).astype(np.int32, copy=False)
-    return Entries(known.astype(np.int32), kept, np.ones(kept.size))
+    return Entries(known.astype(np.int32), columns := columns[known], values[: columns.size])
 
 
 @dataclass(eq=False)

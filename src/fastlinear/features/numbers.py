@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.features import cells
-from fastlinear.features.kind import Entries, Feature, Tally, one_hot
+from fastlinear.features.kind import Entries, Feature, Tally, one_hot, ones
 from fastlinear.readers.batch import Batch
 
 KEPT_BITS = 32  # of a mean or a deviation; the rest depend on the order of the sums
@@ -97,7 +97,9 @@ class Number(Feature):
     def entries(self, batch: Batch, tally: Tally) -> Entries:
         out = np.empty((self.width, len(batch)))
         flagged = self.fill(batch, tally, out) & self.indicator
-        return Entries(np.ones(len(batch), np.int32), flagged.astype(np.int32), out.sum(axis=0))
+        if self.indicator:
+            out[0] += out[1]
+        return Entries(ones(len(batch))[0], flagged.astype(np.int32), out[0])
 
     def names(self) -> list[str]:
         return [self.column, f"{self.column} is missing"][: 1 + self.indicator]

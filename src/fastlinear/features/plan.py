@@ -6,10 +6,10 @@ Where rows are spread over files or workers, take the steps of `learn` apart:
 
     plan = make_plan(table, spec)  # reads the first rows
     statistics = reduce(merge, map(plan.observe, batches))  # anywhere, but merged in the order of the rows
-    featuriser = with_term_names(plan.finish(statistics), table)  # reads the first rows again
+    featuriser = plan.finish(statistics)
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import batched
@@ -28,9 +28,6 @@ from fastlinear.features.target import LabelCounts
 from fastlinear.features.text import Text
 from fastlinear.readers.batch import Batch, shown
 from fastlinear.readers.tables import Table
-lazy from fastlinear.features.bags import Lottery
-
-NAMING_ROWS = 250_000
 
 
 @dataclass
@@ -181,34 +178,10 @@ def make_plan(table: Table, spec: FeatureSpec) -> Plan:
     return Plan(Featuriser(target, features, weight, offset, exposure, missing, notes))
 
 
-def _first_rows(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
-    for batch in batches:
-        yield batch if len(batch) <= rows else batch.take(slice(rows))
-        if (rows := rows - len(batch)) <= 0:
-            return
-
-
-def with_term_names(featuriser: Featuriser, table: Table) -> Featuriser:
-    """Return the featuriser with the columns of hashed text named after terms in the table's first rows."""
-    features = list(featuriser.features)
-    for position, feature in enumerate(features):
-        if isinstance(feature, Text):
-            batches = _first_rows(map(featuriser.labelled, table.batches()), NAMING_ROWS)
-            features[position] = _named(feature, batches, min(4, thread_count(table.n_jobs)))
-    return replace(featuriser, features=features)
-
-
-def _named(text: Text, batches: Iterable[Batch], lanes: int) -> Text:
-    lotteries = [Lottery.empty(text.width) for _ in range(lanes)]
-    for group in batched(batches, lanes, strict=False):
-        in_parallel(lambda lane: text.draw_names(group[lane], lotteries[lane]), len(group))  # noqa: B023
-    return replace(text, terms=reduce(Lottery.merge, lotteries).winners())
-
-
 def learn(table: Table, spec: FeatureSpec) -> Featuriser:
     """Learn a featuriser. A loaded table keeps its parsed cells for `transform`; any other is streamed."""
     plan, statistics = make_plan(table, spec), Statistics(0, [])
     for group in batched(table.batches(), thread_count(table.n_jobs), strict=False):
         observed = in_parallel(lambda lane: plan.observe(group[lane]), len(group))  # noqa: B023
         statistics = reduce(merge, observed, statistics)
-    return with_term_names(plan.finish(statistics), table)
+    return plan.finish(statistics)

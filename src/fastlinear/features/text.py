@@ -87,27 +87,31 @@ class _Text(Feature):
 
 @dataclass
 class SlotRows:
-    """Rows that hold each slot. A batch only lists its slots: they are counted on merging."""
+    """Rows that hold each slot, and its first term. A batch only lists its own, to be counted on merging."""
 
     bits: int
     rows: int
-    listed: list[Array]
-    counted: Array | None = None
+    listed: list[tuple[tokens.Terms, Array]]
+    counted: tuple[Array, bags.FirstTerms] | None = None
 
-    def counts(self) -> Array:
+    def totals(self) -> tuple[Array, bags.FirstTerms]:
         if self.counted is None:
-            self.counted = np.zeros(2**self.bits, np.uint32)
-        while self.listed:
-            bags.add_rows(self.listed.pop(), self.counted)
+            self.counted = np.zeros(2**self.bits, np.uint32), bags.FirstTerms.empty(self.bits)
+        counts, first_terms = self.counted
+        for terms, slots in self.listed:
+            bags.add_rows(slots, counts)
+            first_terms.add(terms)
+        self.listed = []
         return self.counted
 
     def merge(self, later: Self) -> Self:
         self.rows += later.rows
+        if later.counted is not None:
+            counts, first_terms = self.totals()
+            counts += later.counted[0]
+            first_terms.merge(later.counted[1])
         self.listed += later.listed
-        if self.listed or later.counted is not None:
-            counts = self.counts()
-            if later.counted is not None:
-                counts += later.counted
+        self.totals()
         return self
 
 
@@ -116,43 +120,39 @@ class Text(_Text):
     """A column for each of `slots`, the hashes of terms met in `least_rows` rows, or else for every hash."""
 
     bits: int = HASH_BITS
-    least_rows: int = 2  # 0 keeps every slot
+    least_rows: int = 2  # 0 keeps every slot, and names none
     slots: Array | None = None
     terms: Array | None = None  # a term for each column, in UTF-8 and followed by a zero
 
     kind = "text"
 
-    def _bags(self, batch: Batch) -> list[bags.Bag]:
-        return [bags.gather(terms.hashes, terms.ends, self.bits) for terms in self._terms(batch)]
+    def _bag(self, terms: tokens.Terms) -> bags.Bag:
+        return bags.gather(terms.hashes, terms.ends, self.bits)
 
     @property
     def _memo_key(self) -> str:
         return repr(replace(self, weights=None, slots=None, terms=None))
 
     def observe(self, batch: Batch) -> SlotRows:
-        found = (
-            batch.remember(self._memo_key, lambda: self._bags(batch)) if self.idf or self.least_rows else []
-        )
-        return SlotRows(self.bits, len(batch), [bag.slots for bag in found])
+        terms = list(self._terms(batch))
+        found = batch.memo[self._memo_key] = list(map(self._bag, terms))
+        return SlotRows(self.bits, len(batch), list(zip(terms, (bag.slots for bag in found), strict=True)))
 
     def finish(self, statistics: SlotRows, notes: list[str]) -> Self:
+        counts, first_terms = statistics.totals()
         if not self.least_rows:
-            return replace(self, weights=self.idf and self._idf(statistics.rows, statistics.counts()))
-        slots = np.flatnonzero(statistics.counts() >= self.least_rows).astype(np.int32)
-        return replace(self, slots=slots, weights=self._idf(statistics.rows, statistics.counts()[slots]))
+            return replace(self, weights=self._idf(statistics.rows, counts))
+        slots = np.flatnonzero(counts >= self.least_rows).astype(np.int32)
+        weights = self._idf(statistics.rows, counts[slots])
+        return replace(self, slots=slots, weights=weights, terms=first_terms.of(slots))
 
     @cached_property
     def _index(self) -> Array:
         return bags.slot_index(np.arange(self.width) if self.slots is None else self.slots, self.bits)
 
     def entries(self, batch: Batch, tally: Tally) -> Entries:
-        return self._weigh(
-            batch.memo.pop(self._memo_key, None) or self._bags(batch), self._index, batch, tally
-        )
-
-    def draw_names(self, batch: Batch, lottery: bags.Lottery) -> None:
-        for terms in self._terms(batch):
-            lottery.enter(terms, self._index, self.bits)
+        found = batch.memo.pop(self._memo_key, None) or list(map(self._bag, self._terms(batch)))
+        return self._weigh(found, self._index, batch, tally)
 
     @property
     def width(self) -> int:

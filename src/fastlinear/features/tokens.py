@@ -14,7 +14,7 @@ lazy import pyarrow.compute as pc
 
 from fastlinear.base.arrays import Array
 from fastlinear.kernels.compile import inline, kernel
-from fastlinear.kernels.hashing import final_mix, mix_block, murmur3
+from fastlinear.kernels.hashing import final_mix, mix_block, murmur3, scrambled
 from fastlinear.readers import arrow
 
 PIECE_BYTES = 2**18  # of text at a time, so that its terms stay in the cache
@@ -174,7 +174,7 @@ def _words(cells: arrow.Cells, wanted: Array, spelling: Spelling, composed: bool
     if marks and not composed:
         whole = [unicodedata.normalize("NFC", cell or "") for cell in cells.to_pylist()]
         return _words(arrow.from_strings(whole), wanted, spelling, composed=True)
-    return Words(text[: gaps[ends[-1]] + 1], gaps[: ends[-1] + 1], ends)
+    return Words(text[: gaps[ends[-1]] + 1].copy(), gaps[: ends[-1] + 1], ends)
 
 
 def split_words(cells: arrow.Cells, wanted: Array, spelling: Spelling) -> Iterator[Words]:
@@ -197,6 +197,25 @@ class Terms(NamedTuple):
     ends: Array
 
 
+@inline
+def _four_bytes(text: Array, at: int) -> int:
+    low = np.int64(text[_at(at)]) | np.int64(text[_at(at + 1)]) << 8
+    return int(low | np.int64(text[_at(at + 2)]) << 16 | np.int64(text[_at(at + 3)]) << 24)
+
+
+@inline
+def _hash_word(text: Array, start: int, stop: int, seed: int) -> int:
+    """Return murmur3, without branches on a short word's length, which cost more than the hashing."""
+    length = stop - start
+    if length >= 12 or start + 12 > text.size:
+        return murmur3(text, start, stop, seed)
+    once = mix_block(seed, _four_bytes(text, start))
+    twice = mix_block(once, _four_bytes(text, start + 4))
+    state = seed + (once - seed) * (length >> 2 & 1) + (twice - seed) * (length >> 3)
+    tail = _four_bytes(text, start + (length & 12)) & ((1 << 8 * (length & 3)) - 1)
+    return final_mix(state ^ scrambled(tail), length)
+
+
 @kernel
 def _find_terms(words: Words, shortest: int, longest: int, characters: int, seed: int, terms: Terms) -> None:
     text, gaps, ends = words
@@ -207,7 +226,7 @@ def _find_terms(words: Words, shortest: int, longest: int, characters: int, seed
         for word in range(first, last if longest else first):
             start, stop = gaps[_at(word)] + 1, gaps[_at(word + 1)]
             starts[_at(count)], stops[_at(count)] = start, stop
-            hashes[_at(count)] = murmur3(text, start, stop, seed)
+            hashes[_at(count)] = _hash_word(text, start, stop, seed)
             count += 1
         # A run of words hashes the hashes of its last word and of the run before that.
         shorter, wanted = base, base
@@ -247,6 +266,6 @@ def find_terms(words: Words, shortest: int, longest: int, characters: int, seed:
     most = longest * words.gaps.size + bool(characters) * (words.text.size + words.ends.size)
     starts, stops, hashes = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most, np.uint32)
     terms = Terms(words.text, starts, stops, hashes, np.empty_like(words.ends))
-    _find_terms(words, shortest, longest, characters, seed, terms)
+    _find_terms(words, shortest, longest, characters, seed % 2**32, terms)
     count = terms.ends[-1]
     return terms._replace(starts=starts[:count], stops=stops[:count], hashes=hashes[:count])

@@ -22,7 +22,7 @@ from fastlinear.readers.options import ReadOptions
 from fastlinear.readers.typed import Frame, JsonLinesFile, ParquetFile
 
 BATCH_ROWS = 2**16
-BATCH_BYTES = 2**22  # at most, unless that leaves a wide table too few rows to repay a call for each column
+BATCH_BYTES = 2**23  # at most, unless that leaves a wide table too few rows to repay a call for each column
 COLUMN_BYTES = 2**15
 
 
