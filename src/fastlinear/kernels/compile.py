@@ -54,7 +54,7 @@ def kernel(function: Function | None = None, *, allocates: bool = False, exact: 
     """Compile a function that Python calls. It releases the GIL and is cached on disk.
 
     Without `allocates` it works in the arrays that it is given, and pays for no reference counts.
-    With `exact`, floating-point operations run just as written.
+    With `exact`, floating-point operations run just as written. numba misreads `:=`, so kernels avoid it.
     """
     if function is None:
         return partial(kernel, allocates=allocates, exact=exact)

@@ -44,7 +44,8 @@ def run_axpy(
         moved = muladd(factor, load(source, source_start + k, WIDTH), load(target, target_start + k, WIDTH))
         store(target, target_start + k, WIDTH, moved)
         k += WIDTH
-    if rest := count - k:
+    rest = count - k
+    if rest:
         moved = muladd(factor, load(source, source_start + k, rest), load(target, target_start + k, rest))
         store(target, target_start + k, rest, moved)
 

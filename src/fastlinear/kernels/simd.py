@@ -140,3 +140,13 @@ def total(typing: Any, vector: Any) -> Any:
         return builder.extract_element(numbers, _INT32(0))
 
     return _emit(types.float64(_vector), instruction)
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(typing: Any, count: Any) -> Any:
+    """A constant number of doubles that can overlap no array, so loops that write them vectorise."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, ir.DoubleType(), size=count.literal_value)
+
+    return types.CPointer(types.float64)(count), generate

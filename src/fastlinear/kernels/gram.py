@@ -1,0 +1,173 @@
+"""Weighted first and second moments of columns, alone and in pairs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastlinear.base.arrays import Array, Floats
+from fastlinear.base.threads import stop_if_cancelled
+from fastlinear.kernels.compile import Function, by_type, kernel
+from fastlinear.kernels.matrix import Csr, Dense, Matrix
+from fastlinear.kernels.rows import entry, for_storage, prefetch_place, prefetch_row, run_axpy, span
+from fastlinear.kernels.simd import WIDTH, load, minus, muladd, plus, splat, store, times
+
+TILE_VALUES = 2**20
+
+
+def add_moments(X: Matrix, start: int, stop: int, h: Floats, shift: Floats, sums: Floats) -> None:
+    """Add the sums of h (x - shift) to sums[:, 0], and of h (x - shift)^2 to sums[:, 1].
+
+    h is (stop - start) x outputs. Only stored entries are shifted, so a shifted sparse column must be full.
+    """
+    if h.shape[1] > 1:
+        _class_moments(X, start, stop, h, shift, sums)
+    elif isinstance(X, Dense):
+        by_moment = np.zeros((2, X.shape[1]))
+        _dense_moments(X.values, start, stop, h.reshape(-1), shift, by_moment)
+        sums[:, :, 0] += by_moment.T
+    else:
+        _sparse_moments(X, start, stop, h.reshape(-1), shift if shift.any() else shift[:0], sums.reshape(-1, 2))
+
+
+@kernel
+def _dense_moments(values: Array, start: int, stop: int, h: Floats, shift: Floats, sums: Floats) -> None:
+    d = values.shape[1]
+    for first in range(start, stop, 16):  # the sums of a few rows stay in registers
+        for j in range(0, d, WIDTH):
+            centre, ones, twos = load(shift, j, d - j), load(sums, j, d - j), load(sums, d + j, d - j)
+            for i in range(first, min(first + 16, stop)):
+                x = minus(load(values, i * d + j, d - j), centre)
+                weighted = times(splat(h[i - start]), x)
+                ones, twos = plus(ones, weighted), muladd(weighted, x, twos)
+            store(sums, j, d - j, ones)
+            store(sums, d + j, d - j, twos)
+
+
+@kernel
+def _sparse_moments(X: Csr, start: int, stop: int, h: Floats, shift: Floats, sums: Floats) -> None:
+    for i in range(start, stop):
+        weight = h[i - start]
+        if weight > 0.0:
+            for k in range(*span(X, i)):
+                j, x = entry(X, i, k)
+                if shift.size:
+                    x -= shift[j]
+                sums[j, 0] += weight * x
+                sums[j, 1] += weight * x * x
+
+
+@kernel
+def _class_moments(X: Matrix, start: int, stop: int, h: Floats, shift: Floats, sums: Floats) -> None:
+    classes = h.shape[1]
+    for i in range(start, stop):
+        for k in range(*span(X, i)):
+            j, x = entry(X, i, k)
+            x -= shift[j]
+            run_axpy(x, h, (i - start) * classes, sums, 2 * np.int64(j) * classes, classes)
+            run_axpy(x * x, h, (i - start) * classes, sums, (2 * np.int64(j) + 1) * classes, classes)
+
+
+def add_gram_by_tiles(
+    X: Matrix, rows: Array, h: Floats, places: Array, shift: Floats, scale: Floats, gram: Array
+) -> None:
+    """Add the sum over `rows` of h u u' to `gram`, on BLAS in the precision of `gram`.
+
+    u holds (x - shift) * scale for the chosen columns, then 1. `places` gives each column of X its
+    place in u, or -1.
+    """
+    for chosen in _tiles(len(rows), len(gram)):
+        stop_if_cancelled()
+        tile = np.empty((len(rows[chosen]), len(gram)), gram.dtype)
+        _fill_tile(X, rows[chosen], np.sqrt(h[chosen]), places, shift, scale, tile)
+        gram += tile.T @ tile
+
+
+def _tiles(count: int, width: int) -> Iterator[slice]:
+    step = max(512, min(2048, TILE_VALUES // width))
+    return (slice(first, first + step) for first in range(0, count, step))
+
+
+@kernel
+def _fill_tile(
+    X: Matrix, rows: Array, root: Floats, places: Array, shift: Floats, scale: Floats, tile: Array
+) -> None:
+    m = shift.size
+    for t in range(rows.size):
+        prefetch_place(X, rows[min(t + 8, rows.size - 1)])
+        prefetch_row(X, rows[min(t + 4, rows.size - 1)])
+        if not _copied_whole(X, rows[t], root[t], shift, scale, tile, t):
+            for place in range(m):
+                tile[t, place] = -shift[place] * scale[place] * root[t]
+            for k in range(*span(X, rows[t])):
+                j, x = entry(X, rows[t], k)
+                place = places[j]
+                if place >= 0:
+                    tile[t, place] = (x - shift[place]) * scale[place] * root[t]
+        tile[t, m] = root[t]
+
+
+@by_type
+def _copied_whole(X: Any, i: Any, root: Any, shift: Any, scale: Any, tile: Any, t: Any) -> Function:
+    def dense(X: Dense, i: int, root: float, shift: Floats, scale: Floats, tile: Array, t: int) -> bool:
+        d = X.values.shape[1]
+        if shift.size < d:
+            return False
+        for j in range(0, d, WIDTH):
+            x = minus(load(X.values, i * d + j, d - j), load(shift, j, d - j))
+            store(tile, t * (d + 1) + j, d - j, times(times(x, load(scale, j, d - j)), splat(root)))
+        return True
+
+    def sparse(X: Csr, i: int, root: float, shift: Floats, scale: Floats, tile: Array, t: int) -> bool:
+        return False
+
+    return for_storage(X, dense, sparse)
+
+
+def add_gram_by_pairs(
+    X: Matrix, rows: Array, h: Floats, places: Array, shift: Floats, scale: Floats, gram: Floats
+) -> None:
+    """As `add_gram_by_tiles`, for rows that hold few of the chosen columns. Only stored entries are shifted.
+
+    Each pair is added on one side of the diagonal: finish with `mirrored`.
+    """
+    for first in range(0, len(rows), 2**14):
+        stop_if_cancelled()
+        chosen = slice(first, first + 2**14)
+        found = np.empty(len(gram) + 1, np.uint64), np.empty(len(gram) + 1)
+        _add_pairs(X, rows[chosen], h[chosen], places, shift, scale, gram, *found)
+
+
+def mirrored(gram: Floats) -> Floats:
+    whole = gram + gram.T
+    np.fill_diagonal(whole, gram.diagonal())
+    return whole
+
+
+@kernel
+def _add_pairs(
+    X: Matrix,
+    rows: Array,
+    h: Floats,
+    places: Array,
+    shift: Floats,
+    scale: Floats,
+    gram: Floats,
+    found: Array,
+    values: Floats,
+) -> None:
+    for t in range(rows.size):
+        prefetch_place(X, rows[min(t + 8, rows.size - 1)])
+        prefetch_row(X, rows[min(t + 4, rows.size - 1)])
+        count = np.uint64(0)
+        for k in range(*span(X, rows[t])):
+            j, x = entry(X, rows[t], k)
+            place = np.uint64(max(places[j], 0))
+            found[count], values[count] = place, (x - shift[place]) * scale[place]
+            count += np.uint64(places[j] >= 0)
+        found[count], values[count] = shift.size, 1.0
+        count += np.uint64(1)
+        for first in range(count):
+            line, weighted = gram[found[first]], h[t] * values[first]
+            for second in range(first, count):
+                line[found[second]] += weighted * values[second]

@@ -1,0 +1,64 @@
+"""Random choices of rows. Each is a function of a seed and the row's number, so lanes share no generator."""
+
+import numpy as np
+
+from fastlinear.base.arrays import Array, Floats
+from fastlinear.kernels.compile import inline, kernel
+
+_MIXERS = tuple(np.uint64(odd) for odd in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+
+
+@inline
+def scrambled(seed: int, counter: int) -> int:
+    """SplitMix64's output at this place in the stream."""
+    bits = np.uint64(seed) + np.uint64(counter) * _MIXERS[0]
+    bits = (bits ^ (bits >> np.uint64(30))) * _MIXERS[1]
+    bits = (bits ^ (bits >> np.uint64(27))) * _MIXERS[2]
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inline
+def uniform(seed: int, counter: int) -> float:
+    return np.int32(scrambled(seed, counter) >> np.uint64(33)) * 2.0**-31
+
+
+@kernel
+def sample_by_size(sizes: Floats, first: int, threshold: float, seed: int, rows: Array, weights: Floats) -> int:
+    """Take rows with probability size / threshold, or surely if that is over 1, and return how many.
+
+    Their numbers count from `first`, and their weights make sums unbiased.
+    """
+    count = np.uint64(0)
+    for i in range(sizes.size):
+        rows[count], weights[count] = first + i, max(sizes[i], threshold)
+        count += np.uint64(sizes[i] > threshold * uniform(seed, first + i))
+    return count
+
+
+def shuffled(n: int, start: int, stop: int, seed: int, skipped: Array) -> Array:
+    """Return the share `start` to `stop` of one random order of range(n), less the rows flagged `skipped`.
+
+    The order is a keyed bijection on the next power of two, so a share costs only its own length.
+    """
+    bits = max(2, (n - 1).bit_length())
+    first, last = ((edge << bits) // n for edge in (start, stop))
+    order = np.empty(last - first, np.uint32)
+    return order[: _shuffle(n, bits, first, seed, skipped, order)]
+
+
+@kernel
+def _shuffle(n: int, bits: int, first: int, seed: int, skipped: Array, order: Array) -> int:
+    mask, half = np.uint64((1 << bits) - 1), np.uint64((bits + 1) // 2)
+    keys = scrambled(seed, 1), scrambled(seed, 2), scrambled(seed, 3)
+    for t in range(order.size):
+        row = np.uint64(first + t)
+        for key in keys:
+            row = ((row + (key >> np.uint64(32))) * (key | np.uint64(1))) & mask
+            row ^= row >> half
+        order[t] = row
+    count = np.uint64(0)
+    for t in range(order.size):
+        row = order[t]
+        order[count] = row
+        count += np.uint64((row < n) & (skipped[min(row, np.uint64(n - 1))] == 0))
+    return count
