@@ -5,10 +5,11 @@ from itertools import accumulate, batched
 
 import numpy as np
 
-from fastlinear.base.arrays import Array, Floats
+from fastlinear.base.arrays import Array
 from fastlinear.base.threads import in_parallel
 from fastlinear.features.kind import Entries, Feature, Tally
 from fastlinear.features.numbers import Number
+from fastlinear.features.text import Text
 from fastlinear.kernels.compile import kernel
 from fastlinear.kernels.matrix import Csr, Dense, csr, dense
 from fastlinear.readers.batch import Batch
@@ -40,7 +41,7 @@ def dense_rows(
 
 
 @kernel
-def _append(part: Entries, first_column: int, cursors: Array, indices: Array, out: Floats) -> None:
+def _append(part: Entries, first_column: int, cursors: Array, indices: Array, out: Array) -> None:
     counts, columns, values = part
     entry, one = np.uint64(0), np.uint64(1)
     for row in range(counts.size):
@@ -55,11 +56,13 @@ class _SparseRows:
     """Takes a few batches at a time, so that only their entries are ever held twice."""
 
     def __init__(self, features: Sequence[Feature], n_rows: int) -> None:
+        # Text makes most of a matrix's entries, and its weights have few meaningful digits.
+        dtype = np.float32 if any(isinstance(feature, Text) for feature in features) else np.float64
         self.features, self.firsts = features, _edges([feature.width for feature in features])
         self.indptr, self.indices, self.values = (
             np.zeros(n_rows + 1, np.int64),
             np.empty(0, np.int32),
-            np.empty(0),
+            np.empty(0, dtype),
         )
         self.rows = self.size = 0
 
@@ -88,7 +91,7 @@ class _SparseRows:
         self.rows, self.size = rows[-1], starts[-1]
 
     def _grow(self, capacity: int) -> None:
-        indices, values = np.empty(capacity, np.int32), np.empty(capacity)
+        indices, values = np.empty(capacity, np.int32), np.empty(capacity, self.values.dtype)
         indices[: self.size], values[: self.size] = self.indices[: self.size], self.values[: self.size]
         self.indices, self.values = indices, values
 

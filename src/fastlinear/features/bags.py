@@ -177,11 +177,12 @@ class FirstTerms:
         return self
 
     def of(self, wanted: Array) -> Array:
-        """Return the names of slots that were met, in UTF-8, each followed by a zero."""
-        if not wanted.size:
-            return np.empty(0, np.uint8)
-        slots, places = np.concatenate(self.slots), np.empty(2**self.bits, np.int32)
-        places[slots] = np.arange(slots.size, dtype=np.int32)
-        names = pa.concat_arrays(self.names).take(arrow.from_numpy(places[wanted]))
-        data, offsets = arrow.string_buffers(names)
-        return data[: offsets[-1]]
+        """Return the names of the slots that a mask picks, in UTF-8, each followed by a zero."""
+        slots, names = [np.empty(0, np.int32)], [arrow.from_strings([])]
+        for some_slots, some_names in zip(self.slots, self.names, strict=True):
+            places = np.flatnonzero(wanted[some_slots])
+            slots.append(some_slots[places])
+            names.append(some_names.take(arrow.from_numpy(places)))
+        order = arrow.from_numpy(np.argsort(np.concatenate(slots)))
+        data, offsets = arrow.string_buffers(pa.concat_arrays(names).take(order))
+        return data[: offsets[-1]].copy()

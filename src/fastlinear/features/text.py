@@ -19,6 +19,10 @@ from fastlinear.readers import arrow
 from fastlinear.readers.batch import Batch
 lazy from fastlinear.features import bags, tokens
 
+# A dataclass reads its annotations, which would load numba if they named these modules.
+type Listed = tuple[tokens.Terms, Array]
+type Counted = tuple[Array, bags.FirstTerms]
+
 
 @dataclass(eq=False)
 class _Text(Feature):
@@ -91,10 +95,10 @@ class SlotRows:
 
     bits: int
     rows: int
-    listed: list[tuple[tokens.Terms, Array]]
-    counted: tuple[Array, bags.FirstTerms] | None = None
+    listed: list[Listed]
+    counted: Counted | None = None
 
-    def totals(self) -> tuple[Array, bags.FirstTerms]:
+    def totals(self) -> Counted:
         if self.counted is None:
             self.counted = np.zeros(2**self.bits, np.uint32), bags.FirstTerms.empty(self.bits)
         counts, first_terms = self.counted
@@ -142,9 +146,9 @@ class Text(_Text):
         counts, first_terms = statistics.totals()
         if not self.least_rows:
             return replace(self, weights=self._idf(statistics.rows, counts))
-        slots = np.flatnonzero(counts >= self.least_rows).astype(np.int32)
+        slots = np.flatnonzero(kept := counts >= self.least_rows).astype(np.int32)
         weights = self._idf(statistics.rows, counts[slots])
-        return replace(self, slots=slots, weights=weights, terms=first_terms.of(slots))
+        return replace(self, slots=slots, weights=weights, terms=first_terms.of(kept))
 
     @cached_property
     def _index(self) -> Array:

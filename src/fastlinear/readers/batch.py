@@ -122,8 +122,8 @@ class Batch:
         return replace(self, columns=columns, rows=self.rows[chosen], memo={})
 
     def pieces(self, most_rows: int, most_bytes: int) -> Iterator[Self]:
-        """Cut the batch into equal slices of about these sizes at most."""
-        size = sum(cells.nbytes for cells in self.columns.values())
+        """Cut the batch into equal slices of at most so many rows, and about so many bytes in a column."""
+        size = max((cells.nbytes for cells in self.columns.values()), default=0)
         count = min(len(self), max(-(-len(self) // most_rows), -(-size // most_bytes)))
         for index in range(count):
             yield self.take(slice(len(self) * index // count, len(self) * (index + 1) // count))

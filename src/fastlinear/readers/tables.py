@@ -22,8 +22,8 @@ from fastlinear.readers.options import ReadOptions
 from fastlinear.readers.typed import Frame, JsonLinesFile, ParquetFile
 
 BATCH_ROWS = 2**16
-BATCH_BYTES = 2**23  # at most, unless that leaves a wide table too few rows to repay a call for each column
-COLUMN_BYTES = 2**15
+BATCH_CELLS = 2**21
+COLUMN_BYTES = 2**21
 
 
 class Source(Protocol):
@@ -70,8 +70,8 @@ class Table:
             return
         for source in self.sources:
             width = max(1, len(source.columns))
-            for batch in source.batches(min(rows, max(2048, 2**21 // width)), self.n_jobs):
-                yield from batch.pieces(rows, max(BATCH_BYTES, COLUMN_BYTES * width))
+            for batch in source.batches(min(rows, max(2048, BATCH_CELLS // width)), self.n_jobs):
+                yield from batch.pieces(rows, COLUMN_BYTES)
 
     def holding(self, batches: Iterable[Batch]) -> Self:
         """Return a table of just these batches."""
