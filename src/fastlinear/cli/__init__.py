@@ -13,6 +13,7 @@ COMMANDS = (
     "evaluate",
     "inspect",
     "export",
+    "online",
 )
 
 

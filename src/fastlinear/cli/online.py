@@ -1,0 +1,237 @@
+"""fastlinear online"""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from fastlinear.base.wording import counted
+from fastlinear.cli import options
+from fastlinear.cli.terminal import announcing_compilation, show_fields, show_json, tell
+lazy from fastlinear.model.destinations import check_destination, check_distinct
+lazy from fastlinear.online.settings import BALL_RULES
+lazy from fastlinear.training.online import OnlineRun
+
+RULE_CONSTANTS = "L", "sigma", "D", "radius"
+SOON, SELDOM = 0.25, 10.0  # seconds between reports: once the rows have doubled, and at most
+
+
+def _batch_size(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
+    return text if text in (None, "auto") else click.INT(text, option, ctx)
+
+
+def _labels(ctx: click.Context, option: click.Parameter, text: str | None) -> list[str]:
+    return [label.strip() for label in text.split(",")] if text else []
+
+
+def _crosses(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> tuple[Any, ...]:
+    return tuple(tuple(text.split(",")) if "," in text else text for text in texts)
+
+
+def _column(*names: str, help: str, multiple: bool = False) -> options.Decorator:
+    return click.option(*names, metavar="COL", multiple=multiple, help=help)
+
+
+def _number(*names: str, help: str) -> options.Decorator:
+    return click.option(*names, type=float, metavar="X", help=help)
+
+
+@click.command(cls=options.Sectioned, short_help="Predict each row of a stream, then learn from it.")
+@options.data_argument
+@click.option(
+    "-o", "--output", required=True, metavar="MODEL", type=click.Path(), help="The model file to write."
+)
+@_column("--target", help="The column to predict, in a table.")
+@click.option("--classes", metavar="A,B,C", callback=_labels, help="All labels.  [default: 1, and 0 or -1]")
+@click.option(
+    "-p",
+    "--predictions",
+    metavar="FILE",
+    type=click.Path(),
+    help="Write a line for each row as it comes; - for standard output.",
+)
+@click.option("--skip-bad-lines", is_flag=True, help="Count them, instead of stopping at the first.")
+@click.option("--quiet", is_flag=True, help="Do not show the running loss.")
+@options.threads_option
+@options.json_option
+@options.section(
+    "Stopping and going on",
+    click.option(
+        "--resume",
+        metavar="MODEL",
+        type=click.Path(exists=True, dir_okay=False),
+        help="Go on from an online or a batch model.",
+    ),
+    click.option(
+        "--skip-rows", type=click.IntRange(0), metavar="N", help="Pass over the input's first N rows."
+    ),
+    click.option(
+        "--checkpoint-every",
+        "checkpoint_seconds",
+        type=click.FloatRange(0),
+        default=60.0,
+        metavar="S",
+        help="Save the model every S seconds.  [default: 60]",
+    ),
+)
+@options.section(
+    "Loss and penalty",
+    click.option("--loss", metavar="NAME", help="Any that train has.  [default: logistic]"),
+    _number("--l2", help="Ridge penalty.  [default: 0]"),
+    _number("--l1", help="Lasso penalty.  [default: 0]"),
+    click.option("--no-intercept", "fit_intercept", flag_value=False, default=None, help="Fit no intercept."),
+    _number("--quantile", help="Of the quantile loss.  [default: 0.5]"),
+    _number("--power", help="Of the Tweedie loss, from 1 to 2.  [default: 1.5]"),
+    _number("--delta", help="Of the Huber loss.  [default: 1]"),
+    _number("--epsilon", help="Of epsilon_insensitive.  [default: 0]"),
+    _number("--smoothing", help="Of smoothed_hinge.  [default: 1]"),
+)
+@options.section(
+    "Learning",
+    click.option(
+        "--batch-size",
+        metavar="B",
+        callback=_batch_size,
+        help="Rows in a step.  [default: auto, which grows]",
+    ),
+    click.option("--workers", "n_workers", type=int, metavar="K", help="Share each batch.  [default: 1]"),
+    click.option(
+        "--sync", type=click.Choice(["minibatch", "none"]), help="With none, workers never communicate."
+    ),
+    click.option(
+        "--latency", type=int, metavar="N", help="Predict N rows after each batch without learning them."
+    ),
+    click.option(
+        "--average", is_flag=True, default=None, help="Save the mean of the weights over the stream."
+    ),
+    click.option(
+        "--rule",
+        type=click.Choice(["adaptive", "dual-averaging", "projected-gradient"]),
+        help="The last two take the step 1 / (L + sigma / D sqrt(j)).  [default: adaptive]",
+    ),
+    _number("--L", "L", help="[default: 1]"),
+    _number("--sigma", help="[default: 1]"),
+    _number("--D", "D", help="[default: 1]"),
+    _number("--radius", help="The greatest length of the coefficients."),
+)
+@options.section(
+    "Features",
+    click.option(
+        "--cross",
+        "crosses",
+        multiple=True,
+        metavar="ab|A,B",
+        callback=_crosses,
+        help="Cross the namespaces that start with a and b (: for any), or the columns A and B.",
+    ),
+    click.option(
+        "--bits",
+        type=int,
+        metavar="N",
+        help="Hash to 2^N columns.  [default: 20; 18 for each column of a table]",
+    ),
+    _column("--drop", multiple=True, help="Leave it out. This and the next three may be repeated."),
+    _column("--categorical", multiple=True, help="Read it as labels."),
+    _column("--numeric", multiple=True, help="Read it as numbers."),
+    _column("--text", multiple=True, help="Read it as words."),
+    _column("--weight", help="How much each row counts."),
+    _column("--offset", help="Added to each row's score."),
+    _column("--exposure", help="Multiplies each row's predicted rate."),
+)
+@options.reading_options
+def online(data: tuple[str, ...], output: str, as_json: bool, quiet: bool, **chosen: Any) -> None:
+    """Predict each row of DATA and then learn from it, in one pass and in flat memory.
+
+    DATA is Vowpal Wabbit or LIBSVM text or, with --target, a table; - is standard input. The model is saved
+    at the end, now and then, and on a bad line, SIGINT or SIGTERM. --resume goes on from it exactly.
+    """
+    started, predictions = time.perf_counter(), chosen["predictions"]
+    check_destination(output, data)
+    if predictions:
+        check_destination(predictions, data, chosen["resume"], stream=True)
+        check_distinct(predictions, output)
+    if predictions == "-" and as_json:
+        raise click.UsageError("--json and --predictions - cannot both use standard output.")
+    own = "resume", "predictions", "classes", "skip_bad_lines", "skip_rows", "checkpoint_seconds", "n_jobs"
+    arguments = {name: chosen.pop(name) for name in own}
+    progress = (lambda learner: None) if quiet else _RunningLoss()
+    given = _with_rule(options.given(chosen))
+    run = OnlineRun(
+        data, output, given, **arguments, tell=tell, on_progress=progress, undisturbed=_undisturbed
+    )
+    try:
+        with announcing_compilation():
+            run.run()
+    except BaseException as error:
+        if run.n_saved:
+            tell(f"Saved what was learnt from {counted(run.n_saved, 'row')}. Go on with --resume {output}.")
+            if as_json and isinstance(error, KeyboardInterrupt):
+                show_json(run.summary())
+        raise
+    count, example = run.stream.skipped()
+    if count:
+        tell(f"Skipped {counted(count, 'bad line')}, such as {example}", label="Warning")
+    summary, seconds = run.summary(), time.perf_counter() - started
+    if as_json:
+        show_json(summary | {"seconds": seconds})
+    elif predictions != "-":
+        loss = f"{summary['progressive_loss']:.6g} ({summary['loss']})"
+        show_fields(
+            {"Rows": summary["rows"], "Progressive loss": loss, "Saved": f"{output}, in {seconds:.2f} s"}
+        )
+
+
+def _with_rule(given: dict[str, Any]) -> dict[str, Any]:
+    constants = {name: given.pop(name) for name in RULE_CONSTANTS if name in given}
+    if given.get("rule") in BALL_RULES:
+        return given | {"rule": BALL_RULES[given["rule"]](**constants)}
+    if constants:
+        raise click.UsageError(
+            f"--{next(iter(constants))} needs --rule dual-averaging or projected-gradient."
+        )
+    return given
+
+
+class _RunningLoss:
+    def __init__(self) -> None:
+        self.rows, self.mass, self.loss, self.shown = 0, 0.0, 0.0, time.monotonic()
+
+    def __call__(self, learner: Any) -> None:
+        waited = time.monotonic() - self.shown
+        if waited < (SOON if learner.n_rows >= 2 * self.rows else SELDOM) or learner.mass <= self.mass:
+            return
+        lately = (learner.total_loss - self.loss) / (learner.mass - self.mass)
+        tell(f"{learner.n_rows:>13,} rows   loss {learner.progressive_loss:<10.5g} lately {lately:.5g}")
+        self.rows, self.mass, self.loss = learner.n_rows, learner.mass, learner.total_loss
+        self.shown = time.monotonic()
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Hold back a first SIGINT or SIGTERM until the block has ended. A second one is obeyed at once."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held: list[int] = []
+    handlers: dict[int, Any] = {
+        number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)
+    }
+
+    def hold(number: int, frame: Any) -> None:
+        held.append(number)
+        if len(held) > 1:
+            handlers[number](number, frame)
+
+    try:
+        for number in filter(lambda number: callable(handlers[number]), handlers):
+            signal.signal(number, hold)
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if held:
+        signal.raise_signal(held[0])

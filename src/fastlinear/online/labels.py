@@ -1,0 +1,67 @@
+"""Checks on a stream's labels: that they suit the loss, and that they do not come sorted."""
+
+import warnings
+
+import numpy as np
+
+from fastlinear.base.arrays import Array, Floats
+from fastlinear.base.errors import DataWarning
+from fastlinear.kernels.checks import LARGEST_VALUE
+from fastlinear.problem.losses import Loss
+
+LEAST_LOOK = 32  # labels that are gathered before they are looked at, so that single rows stay cheap
+LEAST_EVIDENCE = 12  # changes of label that a shuffled stream would have shown
+SORTED_SHARE = 0.1  # of those
+
+
+def target_range(loss: Loss) -> tuple[float, float]:
+    """Return the least and the greatest label of a regression."""
+    if not loss.log_link:
+        return -LARGEST_VALUE, LARGEST_VALUE
+    return 1 / LARGEST_VALUE if loss.needs_positive_target else 0.0, LARGEST_VALUE
+
+
+def target_rule(loss: Loss) -> str:
+    low, high = target_range(loss)
+    return f"The {loss.name} loss needs a number from {low:g} to {high:g}."
+
+
+class OrderWatch:
+    """Warns once if the labels come in runs: the learner then forgets each class as the next arrives."""
+
+    def __init__(self, n_classes: int) -> None:
+        self.counts = np.zeros(n_classes)
+        self.rises = self.falls = 0
+        self.waiting: list[Floats] = []
+        self.n_waiting = 0
+        self.last: Array = np.empty(0)
+        self.warned = False
+
+    def see(self, y: Floats) -> None:
+        if self.warned:
+            return
+        self.waiting.append(y if y.size >= LEAST_LOOK else y.copy())
+        self.n_waiting += y.size
+        if self.n_waiting < LEAST_LOOK:
+            return
+        labels = np.concatenate(self.waiting)
+        labels = labels[~np.isnan(labels)]
+        self.waiting, self.n_waiting = [], 0
+        if not labels.size:
+            return
+        steps = np.diff(labels, prepend=self.last)
+        self.rises, self.falls = self.rises + int((steps > 0).sum()), self.falls + int((steps < 0).sum())
+        self.last = labels[-1:].copy()
+        if self.counts.size:
+            self.counts = self.counts + np.bincount(labels.astype(np.intp), minlength=self.counts.size)
+            expected = self.counts.sum() - self.counts @ self.counts / self.counts.sum()
+            self.warned = expected >= LEAST_EVIDENCE and self.rises + self.falls < SORTED_SHARE * expected
+        else:
+            self.warned = self.rises + self.falls >= LEAST_EVIDENCE and not (self.rises and self.falls)
+        if self.warned:
+            warnings.warn(
+                "The rows seem to be sorted by label, so the model will favour the last ones and its "
+                "progressive loss will look too good. Shuffle the rows, or train in batch.",
+                DataWarning,
+                stacklevel=4,
+            )
