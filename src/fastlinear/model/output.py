@@ -89,7 +89,7 @@ class _CsvWriter:
 
     def write_batch(self, batch: pa.RecordBatch) -> None:
         names = _inert(arrow.from_strings(batch.schema.names)).to_pylist()
-        options = arrow_csv.WriteOptions(not self.started, delimiter=self.separator)
+        options = arrow_csv.WriteOptions(include_header=not self.started, delimiter=self.separator)
         text = pa.BufferOutputStream()
         arrow_csv.write_csv(
             pa.RecordBatch.from_arrays(list(map(_inert, batch.columns)), names), text, options

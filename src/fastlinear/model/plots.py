@@ -76,7 +76,7 @@ def _coefficients(model: Model, axes: Any) -> None:
     rows = model.largest(MOST_BARS)[::-1]
     sizes = [row["scaled"] for row in rows]
     axes.barh(range(len(rows)), sizes, color=[BLUE if size > 0 else ORANGE for size in sizes])
-    names = [f"{_label(row['class'])}: " * ("class" in row) + _label(row["feature"]) for row in rows]
+    names = [": ".join(_label(row[part]) for part in ("class", "feature") if part in row) for row in rows]
     axes.set_yticks(range(len(rows)), names, fontsize=8)
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.grid(False, axis="y")
