@@ -1,0 +1,174 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from fastlinear import OnlineClassifier, load
+from fastlinear.cli import fastlinear
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(200, 5))
+Y = (X @ [1, -2, 0.5, 0, 0] + rng.logistic(size=200) > 0).astype(int)
+LIBSVM = [
+    f"{y} " + " ".join(f"{j}:{x}" for j, x in enumerate(row, 1)) + "\n" for row, y in zip(X, Y, strict=True)
+]
+VW = [line.replace(" ", " |f ", 1) for line in LIBSVM]
+CSV = [
+    f"{['no', 'yes'][y]},{row[0]},{row[1]},{'abc'[int(row[2] > 0)]}\n" for row, y in zip(X, Y, strict=True)
+]
+HEADER = "y,a,b,c\n"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def run(tmp_path):
+    def invoke(lines, options="", status=0, command="online"):
+        (tmp_path / "rows").write_text("".join(lines))
+        output = [] if "-o " in options else ["-o", "model"]
+        result = CliRunner().invoke(
+            fastlinear, [command, "rows", *output, *options.split()], catch_exceptions=False
+        )
+        assert result.exit_code == status, result.output
+        return result
+
+    return invoke
+
+
+def weights(path="model"):
+    model = load(path)
+    return model.coef.tobytes(), model.intercept.tobytes(), model.rows
+
+
+@pytest.mark.parametrize("lines", [LIBSVM, VW], ids=["libsvm", "vw"])
+def test_the_command_is_the_estimator_and_its_model_is_ordinary(run, lines):
+    summary = json.loads(run(lines, "--json -p predicted").stdout)
+    learner = OnlineClassifier()
+    np.testing.assert_allclose(np.loadtxt("predicted"), learner.predict_then_learn(X, Y)[:, 1], rtol=1e-7)
+    assert (summary["rows"], summary["progressive_loss"]) == (200, pytest.approx(learner.progressive_loss_))
+    np.testing.assert_allclose(load("model").predict_proba("rows"), learner.predict_proba(X))
+    assert load("model").predict("rows").tolist() == learner.predict(X).tolist()
+
+
+@pytest.mark.parametrize(
+    ("lines", "options"),
+    [
+        (LIBSVM, "--l1 0.01 --average --batch-size 10"),
+        (VW, "--cross ff --bits 8 --workers 3 --sync none"),
+        (LIBSVM, "--rule dual-averaging --sigma 2 --radius 1 --latency 3"),
+        (LIBSVM, "--rule projected-gradient --radius 1 --l2 0.1"),
+        (CSV, "--target y --bits 6"),
+    ],
+)
+def test_a_resumed_run_is_bit_identical(run, lines, options):
+    head = [HEADER] * (lines is CSV)
+    run(head + lines, options + " -o whole")
+    run(head + lines[:77], options)
+    run(head + lines[77:], "--resume model")
+    assert weights() == weights("whole")
+
+
+@pytest.mark.parametrize("bad", ["oops | f\n", "3-4 | f\n", "1 | f:NaN\n", "2 | f\n", "1 | f:1e200\n"])
+def test_a_bad_line_stops_the_run_which_goes_on_once_it_is_gone(run, tmp_path, bad):
+    run(VW, "-o whole -p expected")
+    message = run([*VW[:77], bad, *VW[77:]], "-p predicted", status=2).stderr
+    assert "rows, line 78" in message and bad.strip() in message and load("model").rows == 77
+    assert "after the 77 rows" in run(VW, "--resume model -p predicted").stderr
+    assert weights() == weights("whole")
+    assert (tmp_path / "predicted").read_text() == (tmp_path / "expected").read_text()
+
+    assert json.loads(run([*VW[:77], bad, *VW[77:]], "--skip-bad-lines --json").stdout)["skipped"] == 1
+    assert weights() == weights("whole")
+
+
+def test_a_bad_cell_stops_the_run_or_is_skipped(run):
+    run([HEADER, *CSV[:50]], "--target y --bits 6 -o start")
+    run([HEADER, *CSV], "--resume start -o whole")
+    lines = [HEADER, *CSV[:77], "yes,oops,1,a\n", ",1,1,a\n", *CSV[77:]]
+    assert "line 79, column 'a': 'oops'" in run(lines, "--resume start", status=2).stderr
+    assert load("model").rows == 50 + 77
+    assert "Skipped 1 bad line" in run(lines, "--resume start --skip-bad-lines").stderr
+    assert weights() == weights("whole")
+
+
+def test_unlabelled_rows_are_predicted_with_inert_tags_and_not_learnt(run):
+    run(VW, "-o whole")
+    answers = run([*VW[:9], "'=1+1\x1b |f 1:2\n", *VW[9:]], "-p -").stdout.splitlines()
+    assert (len(answers), answers[9].partition(",")[2]) == (201, r"'=1+1\x1b")
+    assert weights() == weights("whole")
+
+
+def test_classes_can_be_named_and_libsvm_widens(run):
+    lines = [f"{label} {label * 1000}:1\n" for label in (1, 2, 3)] * 30
+    assert "--classes" in run(lines, status=2).stderr
+    run(lines[:1], "--classes 1,2,3")
+    run(lines, "--resume model")
+    assert load("model").predict("rows").tolist() == [1, 2, 3] * 30
+
+
+@pytest.mark.parametrize(
+    ("lines", "options"), [(LIBSVM, ""), ([HEADER, *CSV], "--target y")], ids=["libsvm", "csv"]
+)
+def test_going_on_from_a_batch_model(run, lines, options):
+    run(lines, options + " -o batch", command="train")
+    run(lines[:40], "--resume batch -p predicted")
+    expected = load("batch").predict_proba("rows")[:, 1]
+    assert np.loadtxt("predicted")[0] == pytest.approx(expected[0])
+    np.testing.assert_allclose(load("model").predict_proba("rows")[:, 1], expected, atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "cause"),
+    [
+        ([], "", "no rows"),
+        (["| a\n"], "", "No row has a label"),
+        (["oops | a\n"], "", "line 1"),
+        (VW, "--resume model --l2 1", "cannot change"),
+        (VW, "--resume model --bits 5", "other bits"),
+        (VW, "-p rows", "also an input"),
+        (LIBSVM, "--bits 5", "does not apply"),
+        (["-1 | a\n"], "--loss poisson", "needs a number from 0"),
+        ([HEADER, *CSV], "--target a", "--loss squared"),
+    ],
+)
+def test_a_run_that_cannot_start_leaves_the_model_alone(run, lines, options, cause):
+    run(VW)
+    before = weights()
+    assert cause in run(lines, options, status=2).stderr
+    assert weights() == before
+
+
+def test_a_sorted_file_draws_a_warning(run):
+    assert "sorted by label" in run(sorted(VW)).stderr
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
+def test_a_slow_pipe_is_answered_at_once_and_a_killed_run_resumes(run, tmp_path, stop):
+    run(VW, "-o whole")
+    every = "0.05" if stop == signal.SIGKILL else "600"
+    command = [sys.executable, "-m", "fastlinear", "online", "-", "-o", "model", "-p", "-"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([*command, "--checkpoint-every", every], text=True, **pipes) as process:
+        try:
+            for line in VW[:77]:
+                process.stdin.write(line)
+                process.stdin.flush()
+                assert 0 < float(process.stdout.readline()) < 1
+            deadline = time.monotonic() + 30
+            while stop == signal.SIGKILL and not ((tmp_path / "model").exists() and load("model").rows == 77):
+                assert time.monotonic() < deadline
+                time.sleep(0.05)
+            process.send_signal(stop)
+            assert process.wait(30) == (-stop if stop == signal.SIGKILL else 128 + stop)
+        finally:
+            process.kill()
+    run(VW[77:] if stop == signal.SIGINT else VW, "--resume model")
+    assert weights() == weights("whole")
