@@ -94,7 +94,9 @@ class _CsvWriter:
         arrow_csv.write_csv(
             pa.RecordBatch.from_arrays(list(map(_inert, batch.columns)), names), text, options
         )
-        self.file.write(text.getvalue())
+        unwritten = memoryview(text.getvalue())
+        while unwritten:  # standard output may be unbuffered, and then takes what fits
+            unwritten = unwritten[self.file.write(unwritten) :]
         self.started = True
 
 

@@ -98,8 +98,8 @@ def _gap(model: Model, axes: Any) -> None:
         axes.plot(seconds[solvers == solver], share[solvers == solver], "o", markersize=4, label=solver)
     if tol := model.settings.get("tol"):
         axes.axhline(tol, color=GREY, linestyle="--", label="tolerance")
-    axes.set(title="Duality gap", xlabel="seconds", ylabel="gap / objective", yscale="log", xlim=(0, None))
-    axes.legend(frameon=False)
+    axes.set(title="Duality gap", xlabel="seconds", ylabel="gap / objective", yscale="log")
+    axes.legend()
 
 
 def _cv_curve(model: Model, axes: Any) -> None:
