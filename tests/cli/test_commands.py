@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -142,6 +143,8 @@ def test_a_model_that_is_not_certified_is_saved_with_status_3():
         ("predict shop.csv shop.model", "not a fastlinear model"),
         ("predict shop.model penguins.csv -o out.csv", "no column 'age'"),
         ("predict shop.model shop.csv -o out.xlsx", ".parquet"),
+        ("train shop.csv --target age -o m --quantile 0.9", "without --loss quantile"),
+        ("train shop.csv --target y -o m --seed -1", "--seed must be"),
         ("trian", "Did you mean 'train'"),
     ],
 )
@@ -165,6 +168,28 @@ def test_a_missing_extra_is_one_line_before_any_work(line, module, extra, monkey
     (hint,) = run(line, status=2).stderr.splitlines()
     assert hint.endswith(f'pip install ".[{extra}]"')
     assert not Path("m").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "place"),
+    [("y,a\n2,1\n,2\n-1,3\n", "--target y", "line 4, column 'y': '-1'"), ("2 1:1\n\n-1 1:3\n", "", "line 3")],
+)
+def test_a_negative_count_is_placed(text, options, place):
+    Path("rows").write_text(text)
+    assert f"rows, {place}" in run(f"train rows -o m --loss poisson {options}", status=2).stderr
+
+
+def test_a_table_is_never_scored_as_empty_libsvm_rows():
+    Path("rows").write_text("+1 1:1\n-1 2:1\n")
+    run("train rows -o m --class-weight +1=2")
+    assert "shop.csv, line 1" in run("predict m shop.csv", status=2).stderr
+    Path("unlabelled").write_text("1:1\n2:1\n")
+    assert run("predict m unlabelled").stdout == run("predict m rows").stdout
+
+
+def test_output_can_be_thrown_away():
+    assert "certified" in run("train shop.csv --target y -o", os.devnull).stdout
+    assert Path(os.devnull).is_char_device()
 
 
 def test_names_cannot_command_the_terminal():

@@ -103,6 +103,11 @@ def test_a_hole_that_training_never_had_is_the_mean_and_is_reported(model, table
     np.testing.assert_allclose(found, model.decision_function(table.assign(age=table.age.mean())), atol=1e-8)
 
 
+def test_a_stray_word_among_numbers_is_placed(model, table):
+    with pytest.raises(DataError, match=r"row 1 .*'age': 'old' is not a number. Correct the cell.$"):
+        model.predict(table[:2].assign(age=["30", "old"]))
+
+
 def test_the_index_base_of_libsvm_text_is_fixed_in_training(tmp_path):
     (tmp_path / "train").write_text("1 0:1 2:3\n-1 1:2\n")
     (tmp_path / "test").write_text("1 1:5\n1 1:5 9:4\n")

@@ -4,6 +4,7 @@ An archive holds `document.json` and a `.npy` file for each array, each with zip
 pickle, so reading one never runs code. docs/model-format.md gives the layout.
 """
 
+import io
 import json
 import math
 import os
@@ -30,6 +31,13 @@ type FilePath = str | os.PathLike[str]
 type Place = tuple[str | int, ...]  # the keys and positions that lead to a value in a document
 
 
+class _Stream(io.FileIO):
+    """A pipe or device. Some, such as /dev/null, only pretend to have a position."""
+
+    def tell(self) -> int:
+        raise io.UnsupportedOperation("a stream has no position")
+
+
 @contextmanager
 def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
     """Yield a binary file that takes the place of `path` only if the block ends without an error.
@@ -37,7 +45,7 @@ def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
     A link is followed, and an earlier file's permissions are kept. A pipe or device is written directly.
     """
     if (given := Path(path)).exists() and not given.is_file():
-        with _blaming(path, given), given.open("wb") as file:
+        with _blaming(path, given), io.BufferedWriter(_Stream(given, "w")) as file:
             yield file
         return
     target = given.resolve()
@@ -62,7 +70,7 @@ def _blaming(path: FilePath, written: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno and error.filename in (None, str(written)):
+        if error.errno and error.filename in (None, written, str(written)):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
 

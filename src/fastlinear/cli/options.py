@@ -44,6 +44,19 @@ def section(title: str, *options: Decorator) -> Decorator:
     return decorate
 
 
+def column(*names: str, help: str, multiple: bool = False) -> Decorator:
+    return click.option(*names, metavar="COL", multiple=multiple, help=help)
+
+
+def number(*names: str, help: str) -> Decorator:
+    return click.option(*names, type=float, metavar="X", help=help)
+
+
+def crosses(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> tuple[Any, ...]:
+    """Read A,B as columns, and anything else as the letters of two namespaces."""
+    return tuple(tuple(text.split(",")) if "," in text else text for text in texts)
+
+
 model_argument = click.argument("model_path", metavar="MODEL", type=click.Path(exists=True, dir_okay=False))
 data_argument = click.argument("data", nargs=-1, required=True, type=click.Path(readable=False))
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

@@ -49,6 +49,8 @@ def _in_options(message: str) -> str:
         items = value if isinstance(value, list | tuple) else [value]
         return " ".join(f"{option.opts[-1]} {shlex.quote(str(item))}" for item in items)
 
+    if (subject := re.match(r"\w+(?= must |, unless)", message)) and subject[0] in options:
+        message = options[subject[0]].opts[-1] + message[subject.end() :]
     return ARGUMENT.sub(respell, message)
 
 

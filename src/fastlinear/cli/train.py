@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from fastlinear.cli import options
+from fastlinear.cli.options import column, number
 from fastlinear.cli.process import NOT_CERTIFIED
 from fastlinear.cli.report import show_summary
 from fastlinear.cli.terminal import announcing_compilation, show_json
@@ -24,12 +25,12 @@ def _penalty(ctx: click.Context, option: click.Parameter, text: str | None) -> A
     return values if len(values) > 1 else values[0]
 
 
-def _by_name(number: Any, usual: int | None = None) -> Any:
+def _by_name(kind: Any, usual: int | None = None) -> Any:
     def parse(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
         if usual is None and (bare := [text for text in texts if "=" not in text]):
             raise click.BadParameter(f"{bare[0]!r} is not of the form {option.metavar}.")
         pairs = (text.rsplit("=", 1) if "=" in text else (text, usual) for text in texts)
-        return {str(name): number(value, option, ctx) for name, value in pairs}
+        return {str(name): kind(value, option, ctx) for name, value in pairs}
 
     return parse
 
@@ -38,24 +39,12 @@ def _class_weight(ctx: click.Context, option: click.Parameter, texts: tuple[str,
     return "balanced" if texts == ("balanced",) else _by_name(click.FLOAT)(ctx, option, texts)
 
 
-def _crosses(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> tuple[Any, ...]:
-    return tuple(tuple(text.split(",")) if "," in text else text for text in texts)
-
-
-def _column(*names: str, help: str, multiple: bool = False) -> options.Decorator:
-    return click.option(*names, metavar="COL", multiple=multiple, help=help)
-
-
-def _number(*names: str, help: str) -> options.Decorator:
-    return click.option(*names, type=float, metavar="X", help=help)
-
-
 @click.command(cls=options.Sectioned, short_help="Train a model and certify it.")
 @options.data_argument
 @click.option(
     "-o", "--output", required=True, metavar="MODEL", type=click.Path(), help="The model file to write."
 )
-@_column("--target", help="The column to predict.")
+@column("--target", help="The column to predict.")
 @click.option(
     "--plot", metavar="FILE", type=click.Path(), help="Draw the coefficients, the gap and the CV curve."
 )
@@ -63,11 +52,11 @@ def _number(*names: str, help: str) -> options.Decorator:
 @options.json_option
 @options.section(
     "Columns",
-    _column("--drop", multiple=True, help="Leave it out. This and the next six may be repeated."),
-    _column("--categorical", multiple=True, help="Read it as labels."),
-    _column("--numeric", multiple=True, help="Read it as numbers."),
-    _column("--text", multiple=True, help="Read it as words."),
-    _column("--date", "dates", multiple=True, help="Read it as dates."),
+    column("--drop", multiple=True, help="Leave it out. This and the next six may be repeated."),
+    column("--categorical", multiple=True, help="Read it as labels."),
+    column("--numeric", multiple=True, help="Read it as numbers."),
+    column("--text", multiple=True, help="Read it as words."),
+    column("--date", "dates", multiple=True, help="Read it as dates."),
     click.option(
         "--bins",
         multiple=True,
@@ -80,14 +69,14 @@ def _number(*names: str, help: str) -> options.Decorator:
         "crosses",
         multiple=True,
         metavar="A,B",
-        callback=_crosses,
+        callback=options.crosses,
         help="Add a feature for each combination of values.",
     ),
     click.option("--char-ngrams", type=int, metavar="N", help="Give text runs of N characters too."),
     click.option("--case-sensitive", is_flag=True, default=None, help="Never take PARIS for Paris."),
-    _column("--weight", help="How much each row counts."),
-    _column("--offset", help="Added to each row's score, here and when scoring."),
-    _column("--exposure", help="Multiplies each row's predicted rate, here and when scoring."),
+    column("--weight", help="How much each row counts."),
+    column("--offset", help="Added to each row's score, here and when scoring."),
+    column("--exposure", help="Multiplies each row's predicted rate, here and when scoring."),
     click.option(
         "--bits", type=int, metavar="N", help="Hash Vowpal Wabbit text to 2^N columns.  [default: 20]"
     ),
@@ -118,16 +107,16 @@ def _number(*names: str, help: str) -> options.Decorator:
         callback=_by_name(click.FLOAT),
         help="Scale a column's penalty; 0 removes it.",
     ),
-    _column(
+    column(
         "--non-negative", "positive", multiple=True, help="Keep its coefficients at 0 or above; '*' for all."
     ),
     click.option("--no-intercept", "fit_intercept", flag_value=False, default=None, help="Fit no intercept."),
     click.option("--probability", is_flag=True, help="Give a hinge loss probabilities, by Platt scaling."),
-    _number("--quantile", help="Of the quantile loss.  [default: 0.5]"),
-    _number("--power", help="Of the Tweedie loss, from 1 to 2.  [default: 1.5]"),
-    _number("--delta", help="Of the Huber loss.  [default: from the target's spread]"),
-    _number("--epsilon", help="Of epsilon_insensitive.  [default: from the target's spread]"),
-    _number("--smoothing", help="Of smoothed_hinge.  [default: 1]"),
+    number("--quantile", help="Of the quantile loss.  [default: 0.5]"),
+    number("--power", help="Of the Tweedie loss, from 1 to 2.  [default: 1.5]"),
+    number("--delta", help="Of the Huber loss.  [default: from the target's spread]"),
+    number("--epsilon", help="Of epsilon_insensitive.  [default: from the target's spread]"),
+    number("--smoothing", help="Of smoothed_hinge.  [default: 1]"),
 )
 @options.section(
     "Validation",
@@ -137,13 +126,13 @@ def _number(*names: str, help: str) -> options.Decorator:
         metavar="K",
         help="Choose the penalty by K folds. --l2 and --l1 may then be auto or X,Y,Z.",
     ),
-    _number("--holdout", help="Keep this fraction of the rows out, and print their metrics."),
-    _column("--group", help="Rows with one value stay on one side of each split."),
-    _column("--time", help="Each split tests on later rows than it trains on."),
+    number("--holdout", help="Keep this fraction of the rows out, and print their metrics."),
+    column("--group", help="Rows with one value stay on one side of each split."),
+    column("--time", help="Each split tests on later rows than it trains on."),
 )
 @options.section(
     "Solver",
-    _number("--tol", help="The relative duality gap to reach.  [default: 1e-4]"),
+    number("--tol", help="The relative duality gap to reach.  [default: 1e-4]"),
     click.option("--max-time", type=float, metavar="S", help="Stop fitting after S seconds."),
     click.option("--max-passes", type=int, metavar="N", help="Stop after N passes over the data."),
     click.option("--solver", type=click.Choice(["auto", "sdca", "newton"]), help="[default: auto]"),

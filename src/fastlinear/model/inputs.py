@@ -100,7 +100,8 @@ class PlainInputs:
                 f"{self.kind} text has no named columns to keep, but for Vowpal Wabbit's tag."
             )
         text = SparseText(files_named(data), self.text_format, n_jobs=request.n_jobs)
-        for batch in text.batches("needed" if request.labelled else "ignored"):
+        # Labels are parsed even to predict, or any line of another format would pass for an empty row.
+        for batch in text.batches("needed" if request.labelled else "optional"):
             block = batch.block
             if request.labelled and request.classes is not None:
                 block = block._replace(y=_positions(block.y, request.classes, batch))
@@ -152,7 +153,7 @@ def matrix_block(data: Any, target: Any = None, weight: Any = None, offset: Any 
         )
     except (TypeError, ValueError) as error:
         raise DataError(f"Expected a matrix of numbers with two dimensions, or a path ({error}).") from None
-    y = np.zeros(n_rows) if target is None else np.asarray(target)
+    y = np.zeros(n_rows) if target is None else _labels(target)
     for name, values in ("target", y), ("weight", weight), ("offset", offset):
         if values is None:
             continue
@@ -169,7 +170,18 @@ def matrix_block(data: Any, target: Any = None, weight: Any = None, offset: Any 
     return Block(X, y, weight, offset)
 
 
+def _labels(target: Any) -> Array:
+    labels = np.asarray(target)
+    if labels.dtype == object and len({isinstance(label, str) for label in labels.flat}) == 1:
+        labels = np.array(labels.tolist())
+    if labels.dtype.kind not in "biufU":
+        raise DataError("target must be all numbers or all strings. Drop the rows that have no label.")
+    return labels
+
+
 def _positions(labels: Array, classes: Array, batch: Batch | None = None) -> Floats:
+    if (labels.dtype.kind == "U") != (classes.dtype.kind in "OU"):
+        raise DataError(f"The labels are not of the type of the model's classes ({listed(classes)}).")
     positions = np.searchsorted(classes[:-1], labels)
     if (unknown := classes[positions] != labels).any():
         row = int(unknown.argmax())

@@ -1,17 +1,19 @@
 """The inputs of a model that was trained on a table."""
 
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, fields, replace
 from itertools import pairwise, starmap
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastlinear.base.ahead import ahead
 from fastlinear.base.arrays import Array, Floats
-from fastlinear.base.errors import DataWarning
+from fastlinear.base.errors import DataError, DataWarning
 from fastlinear.base.threads import thread_count
 from fastlinear.base.wording import counted, listed
 from fastlinear.features import document
@@ -52,7 +54,10 @@ class TableInputs:
         keep = table.columns if EVERY_COLUMN in request.keep else list(map(table.find, request.keep))
 
         def transform(batch: Batch) -> tuple[Rows, Tally]:
-            block = featuriser.transform(batch, labelled=request.labelled, tally=(tally := Tally()))
+            try:
+                block = featuriser.transform(batch, labelled=request.labelled, tally=(tally := Tally()))
+            except DataError as error:  # a column's kind is settled, so another one is no cure
+                raise DataError(re.sub(r", or pass categorical=.*", ".", str(error))) from None
             return Rows(block, {name: batch.column(name) for name in keep}), tally
 
         total, batches = Tally(), (batch for batch in table.batches())
@@ -61,7 +66,7 @@ class TableInputs:
                 total.merge(tally)
                 yield rows
         for note in *table.notes, *self._surprises(total):
-            warnings.warn(note, DataWarning, skip_file_prefixes=(__file__.rpartition("model")[0],))
+            warnings.warn(note, DataWarning, skip_file_prefixes=(str(Path(__file__).parent),))
 
     def _surprises(self, tally: Tally) -> Iterator[str]:
         """Word what the scored rows held and the training rows did not."""

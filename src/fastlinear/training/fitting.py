@@ -88,7 +88,7 @@ def _settings(rows: TrainingRows, recipe: Recipe) -> Settings:
 def _by_class(weights: Mapping[Any, float], classes: Array) -> list[float]:
     """A class may be named as it is or as it is printed, which is all that a command line can do."""
     labels = classes.tolist()
-    places = {key: place for place, label in enumerate(labels) for key in (str(label), label)}
+    places = {key: place for place, label in enumerate(labels) for key in (f"+{label}", str(label), label)}
     found = [1.0] * len(labels)
     for label, weight in weights.items():
         if label not in places:

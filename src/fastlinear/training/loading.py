@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.base.errors import DataError, SettingsError
+from fastlinear.base.wording import listed
 from fastlinear.blocks.memory import MemoryHome
 from fastlinear.blocks.seam import Block, Home
 from fastlinear.features.spec import FeatureSpec, Task
 from fastlinear.model.inputs import Inputs, PlainInputs, are_paths, files_named, matrix_block, refuse_options
+from fastlinear.problem.losses import named_loss
 from fastlinear.readers.formats import VowpalWabbit
 from fastlinear.readers.options import ReadOptions
 from fastlinear.training.recipe import Recipe
@@ -52,13 +55,19 @@ def load_rows(data: Any, recipe: Recipe) -> TrainingRows:
 def _text_block(data: Any, recipe: Recipe) -> tuple[PlainInputs, Block]:
     if recipe.target is not None:
         raise SettingsError("For a file, target must be the name of a column.")
-    text = SparseText(files_named(data), n_jobs=recipe.settings.n_jobs)
+    text = SparseText(files := files_named(data), n_jobs=recipe.settings.n_jobs)
     hashed = isinstance(text.format, VowpalWabbit)
     without_target = f"{text.format.name} text, which is what a file is read as without target='NAME'"
     refuse_options({**recipe.features, **recipe.reading}, ("bits", "crosses") * hashed, without_target)
     if hashed:
         text.format = VowpalWabbit(**recipe.features)
     block = text.read()
+    if _outside_domain(block.y, recipe).any() and all(Path(source).is_file() for source in files):
+        for batch in SparseText(files, text.format).batches():  # only now are the lines needed
+            for row in np.flatnonzero(_outside_domain(batch.block.y, recipe)):
+                raise DataError(
+                    f"{batch.place(row)}: the label {batch.block.y[row]:g} {_domain_fault(recipe)}"
+                )
     return PlainInputs(block.X.shape[1], text.format), block
 
 
@@ -79,12 +88,25 @@ def _coded(labels: Array, task: Task | None) -> tuple[Array | None, Floats]:
     if classes is None or (task is None and numeric and classes.size > 2):
         return None, labels.astype(np.float64, copy=False)
     if classes.size < 2:
-        raise DataError(f"Every row has the one class {classes.tolist()}. Add rows with other labels.")
+        raise DataError(f"The labels hold only one class, {listed(classes)}. Add rows with other labels.")
     fractional = classes.dtype.kind == "f" and not ((classes % 1 == 0) & (abs(classes) < 2**53)).all()
     if classes.size > 2 and (fractional or classes.size > MOST_CLASSES):
         raise DataError(f"The {classes.size:,} different labels look like quantities. Try loss='squared'.")
     y = np.searchsorted(classes, labels).astype(np.float64)
     return classes.astype(np.int64) if classes.dtype.kind == "f" and not fractional else classes, y
+
+
+def _outside_domain(y: Floats, recipe: Recipe) -> Array:
+    """The solver checks this too, but knows no files or lines."""
+    if recipe.loss is None or not (loss := named_loss(recipe.loss, power=recipe.settings.power)).log_link:
+        return np.zeros(0, np.bool_)
+    return y <= 0 if loss.needs_positive_target else y < 0
+
+
+def _domain_fault(recipe: Recipe) -> str:
+    return (
+        f"is too low for the {recipe.loss} loss, whose mean is above 0. Correct it, or choose another loss."
+    )
 
 
 def _doubts(y: Floats, classes: Array | None, recipe: Recipe) -> list[str]:
@@ -121,6 +143,10 @@ def _table_rows(data: Any, recipe: Recipe) -> TrainingRows:
         trained = labelled if held is None else labelled.take(~held)
         featuriser = replace(learn(trained, replace(spec, task=target.task)), target=target)
     block = featuriser.transform(table, tally=(tally := Tally()))
+    if _outside_domain(block.y, recipe).any():
+        for batch in map(featuriser.labelled, table.batches()):
+            for row in np.flatnonzero(_outside_domain(featuriser.target.encode(batch), recipe)):
+                raise batch.fault(featuriser.target.column, row, _domain_fault(recipe))
     classes = featuriser.target.labels() if featuriser.target.classes else None
     notes = [*featuriser.notes, *_doubts(block.y, classes, recipe)]
     notes += [unlabelled_note(tally.unlabelled, featuriser)] * bool(tally.unlabelled)

@@ -15,6 +15,13 @@ from fastlinear.solvers.settings import Settings
 from fastlinear.training.splitting import Splitting
 
 BY_NAME = "class_weight", "penalty_factor", "positive"  # may name classes or columns, which are not known yet
+LOSS_OF_PARAMETER = frozendict(
+    quantile="quantile",
+    power="tweedie",
+    delta="huber",
+    epsilon="epsilon_insensitive",
+    smoothing="smoothed_hinge",
+)
 
 
 def _names(kind: Any) -> list[str]:
@@ -67,6 +74,11 @@ class Recipe:
             settings = replace(settings, l2=l2, l1=l1)
         splitting = Splitting(holdout, cv, group, time, settings.random_state)
         loss = loss or ("poisson" if "exposure" in features else None)
+        for name in chosen.keys() & LOSS_OF_PARAMETER.keys():
+            if loss != (owner := LOSS_OF_PARAMETER[name]):
+                raise SettingsError(
+                    f"{name}={chosen[name]!r} has no effect without loss={owner!r}. Add that."
+                )
         task = _task(loss, features.pop("task", None), "exposure" in features)
         return cls(
             target, loss, task, settings, by_name, candidates, splitting, probability, features, reading
