@@ -57,7 +57,8 @@ class _SparseRows:
 
     def __init__(self, features: Sequence[Feature], n_rows: int) -> None:
         # Text makes most of a matrix's entries, and its weights have few meaningful digits.
-        dtype = np.float32 if any(isinstance(feature, Text) for feature in features) else np.float64
+        has_text = any(isinstance(feature, Text) and feature.slots is not None for feature in features)
+        dtype = np.float32 if has_text else np.float64
         self.features, self.firsts = features, _edges([feature.width for feature in features])
         self.indptr, self.indices, self.values = (
             np.zeros(n_rows + 1, np.int64),

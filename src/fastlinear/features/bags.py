@@ -163,7 +163,7 @@ class FirstTerms:
     def add(self, terms: Terms) -> None:
         size = terms.hashes.size
         slots, offsets = np.empty(size, np.int32), np.empty(size + 1, np.int64)
-        names = np.empty(size * (NAME_BYTES + 2), np.uint8)
+        names = np.empty(2 * size + np.minimum(terms.stops - terms.starts, NAME_BYTES).sum(), np.uint8)
         if count := _spell_new(terms, 2**self.bits - 1, self.met, slots, offsets, names):
             self.slots.append(slots[:count].copy())
             self.names.append(arrow.from_spans(names[: offsets[count]].copy(), offsets[: count + 1].copy()))

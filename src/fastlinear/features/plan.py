@@ -10,13 +10,16 @@ Where rows are spread over files or workers, take the steps of `learn` apart:
 """
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import batched
 from typing import Any
 
+lazy import pyarrow as pa
+
+from fastlinear.base.ahead import ahead
 from fastlinear.base.errors import DataError, SettingsError
-from fastlinear.base.threads import in_parallel, thread_count
+from fastlinear.base.threads import thread_count
 from fastlinear.features import inference
 from fastlinear.features.categories import Category, HashedCategory
 from fastlinear.features.dates import PERIODS, Date
@@ -180,8 +183,8 @@ def make_plan(table: Table, spec: FeatureSpec) -> Plan:
 
 def learn(table: Table, spec: FeatureSpec) -> Featuriser:
     """Learn a featuriser. A loaded table keeps its parsed cells for `transform`; any other is streamed."""
-    plan, statistics = make_plan(table, spec), Statistics(0, [])
-    for group in batched(table.batches(), thread_count(table.n_jobs), strict=False):
-        observed = in_parallel(lambda lane: plan.observe(group[lane]), len(group))  # noqa: B023
-        statistics = reduce(merge, observed, statistics)
-    return plan.finish(statistics)
+    plan, batches = make_plan(table, spec), (batch for batch in table.batches())
+    with closing(ahead(batches, plan.observe, thread_count(table.n_jobs))) as observed:
+        featuriser = plan.finish(reduce(merge, observed, Statistics(0, [])))
+    pa.default_memory_pool().release_unused()  # or it would lie idle beside the matrix
+    return featuriser

@@ -27,7 +27,7 @@ from fastlinear.readers.layout import BrokenQuoteError, Record, find_layout, rec
 from fastlinear.readers.options import ReadOptions
 
 HEAD_CHARACTERS = 2**18
-BUFFER_BYTES = 2**22
+BUFFER_BYTES = 2**21  # DuckDB holds a few for each thread; a longer row is left to Python
 TOTALS = {"total", "totals", "grand total", "sum"}
 
 
