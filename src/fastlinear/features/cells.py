@@ -104,10 +104,15 @@ def floats(cells: arrow.Cells) -> Floats:
 
 
 def read_each(
-    batch: Batch, name: str, rows: Array, read: Callable[[str], float | None], cause: Callable[[str], str]
+    batch: Batch,
+    name: str,
+    texts: arrow.Cells,
+    rows: Array,
+    read: Callable[[str], float | None],
+    cause: Callable[[str], str],
 ) -> Floats:
-    """Read these rows' cells in Python, once for each spelling. `read` gives None for one that is wrong."""
-    spellings, codes = encode(strings(batch, name).take(arrow.from_numpy(rows)))
+    """Read the texts at these rows in Python, each spelling once. `read` gives None for a wrong one."""
+    spellings, codes = encode(texts.take(arrow.from_numpy(rows)))
     numbers = np.full(len(spellings), np.nan)
     for index, text in enumerate(spellings.to_pylist()):
         if text is not None and not lacks_number(text, batch.options):
@@ -140,7 +145,7 @@ def _spelt_numbers(batch: Batch, name: str, unit: str, cure: str) -> Floats:
             )
         return f"is not a number. Correct the cell{cure}."
 
-    numbers[~easy] = read_each(batch, name, np.flatnonzero(~easy), read, cause)
+    numbers[~easy] = read_each(batch, name, strings(batch, name), np.flatnonzero(~easy), read, cause)
     return numbers
 
 
@@ -178,7 +183,7 @@ def truths(batch: Batch, name: str, cure: str = "") -> Floats:
         if pa.types.is_boolean((cells := stored(batch, name)).type):
             return floats(cells)
         cause = f"is neither true nor false. Correct the cell{cure}."
-        return read_each(batch, name, np.arange(len(batch)), read, lambda _: cause)
+        return read_each(batch, name, strings(batch, name), np.arange(len(batch)), read, lambda _: cause)
 
     return batch.remember(("truths", name), parse)
 

@@ -29,13 +29,17 @@ _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/. ])(?P<b>\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?,?"
     r"(?P=mark)(?P<c>\d{1,4})"
-    r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
+)
+# For both Python's and Arrow's regular expressions. It matches anything, as a day without a clock.
+_DAY_AND_CLOCK = (
+    r"(?is)^(?P<day>.*?)(?:(?:t|,? +)(?P<hour>[01]?[0-9]|2[0-3]):(?P<minute>[0-5][0-9])"
+    "(?::(?P<second>[0-6][0-9])(?:[.,][0-9]+)?)?[ \u202f]?(?P<half>[ap]m)?"
+    r" ?(?:z|utc|gmt|[-+][0-9][0-9](?::?[0-9][0-9])?)? *)?$"
 )
 
 
 class Readings(NamedTuple):
-    """Seconds since 1970 on the clock as written, if the day comes before the month, and if after."""
+    """Seconds from 1970 to the start of a day, if the day comes before the month, and if after."""
 
     day_first: float | None = None
     month_first: float | None = None
@@ -48,19 +52,16 @@ class Readings(NamedTuple):
 
 
 def readings(text: str) -> Readings:
+    text = re.sub(_DAY_AND_CLOCK, r"\g<day>", text, count=1)
     if not (match := _DATE.fullmatch(" ".join(unicodedata.normalize("NFKC", text).lower().split()))):
         return Readings()
     a, b, c = match.group("a", "b", "c")
-    hour, minute, second = (int(part or 0) for part in match.group("hour", "minute", "second"))
-    if match["half"]:
-        hour = hour % 12 + 12 * (match["half"] == "pm")
 
     def seconds(year: str, month: str, day: str) -> float | None:
         with suppress(ValueError):
             century = {2: 2000 if int(year) < 69 else 1900, 4: 0}.get(len(year), -9999)
             moment = datetime(century + int(year), _MONTH_NUMBERS.get(month) or int(month), int(day))
-            if hour < 24 and minute < 60 and second < 62:
-                return (moment - datetime(1970, 1, 1)).total_seconds() + 3600 * hour + 60 * minute + second
+            return (moment - datetime(1970, 1, 1)).total_seconds()
         return None
 
     if len(a) == 4 and a.isdigit():
@@ -90,6 +91,16 @@ def _stored_seconds(moments: arrow.Cells) -> Floats:
     return np.where(arrow.present(moments), ticks, np.nan)
 
 
+def _clock_seconds(parts: arrow.Cells) -> Floats:
+    hour, minute, second = (
+        cells.floats(pc.ascii_lpad(parts.field(name), 1, "0")) for name in ("hour", "minute", "second")
+    )
+    morning, afternoon = (
+        arrow.flags(pc.starts_with(pc.ascii_lower(parts.field("half")), half)) for half in "ap"
+    )
+    return 3600 * np.where(morning | afternoon, hour % 12 + 12 * afternoon, hour) + 60 * minute + second
+
+
 def seconds(batch: Batch, name: str, day_first: bool | None = None) -> Floats:
     """Return a column as whole seconds since 1970, with NaN where it is missing. Time zones are ignored."""
 
@@ -97,13 +108,14 @@ def seconds(batch: Batch, name: str, day_first: bool | None = None) -> Floats:
         moments = cells.stored(batch, name)
         if pa.types.is_date(moments.type) or pa.types.is_timestamp(moments.type):
             return _stored_seconds(moments)
-        moments = cells.strings(batch, name)
+        moments = pc.ascii_rtrim(cells.strings(batch, name), "Z ")
         with suppress(pa.ArrowInvalid):
             moments[:256].cast(pa.timestamp("us"))
             return _stored_seconds(moments.cast(pa.timestamp("us")))
-        order = batch.options.day_first
+        parts = pc.extract_regex(moments, _DAY_AND_CLOCK)
+        days, order = parts.field("day"), batch.options.day_first
         if order is None:
-            order = order_shown(cells.labels(batch, name).keys) if day_first is None else day_first
+            order = order_shown(days.unique().to_pylist()) if day_first is None else day_first
 
         def cause(text: str) -> str:
             if readings(text) == Readings():
@@ -115,9 +127,9 @@ def seconds(batch: Batch, name: str, day_first: bool | None = None) -> Floats:
             )
             return f"{doubt}. Pass day_first=True or day_first=False, or write dates like 2024-01-31."
 
-        return cells.read_each(
-            batch, name, np.arange(len(batch)), lambda text: readings(text).pick(order), cause
-        )
+        rows = np.arange(len(batch))
+        midnights = cells.read_each(batch, name, days, rows, lambda text: readings(text).pick(order), cause)
+        return midnights + _clock_seconds(parts)
 
     return batch.remember(("seconds", name), parse)
 
