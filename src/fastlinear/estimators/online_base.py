@@ -1,9 +1,13 @@
 """What both online estimators do: check a call's rows, and hand them to a learner."""
 
+import math
+import threading
 from dataclasses import fields
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -16,12 +20,23 @@ from fastlinear.kernels.checks import LARGEST_VALUE
 from fastlinear.kernels.products import checked
 from fastlinear.online.labels import OrderWatch, target_range, target_rule
 from fastlinear.online.learner import Learner
+from fastlinear.online.one_row import OneRow
 from fastlinear.online.settings import OnlineSettings
 from fastlinear.problem.losses import Loss, named_loss
 lazy from fastlinear.online.regret import Regret, measure_regret
 
 SETTINGS = frozenset(field.name for field in fields(OnlineSettings))
 FEW_ROWS = 8  # for which Python's loops beat NumPy's calls
+
+
+class _ShortCuts(threading.local):
+    """Kept out of pickles and copies, and apart for each thread so that several can predict at once."""
+
+    def __init__(self) -> None:
+        self.of: WeakKeyDictionary[Any, OneRow] = WeakKeyDictionary()
+
+
+_SHORT_CUTS = _ShortCuts()
 
 
 class OnlineModel(BaseEstimator):
@@ -66,23 +81,47 @@ class OnlineModel(BaseEstimator):
 
     def _learn(self, X: Any, y: Any, classes: Any, weight: Any, offset: Any, afresh: bool = False) -> Floats:
         """Everything is checked before anything is learnt, so bad input leaves the model as it was."""
+        known = vars(self).get("classes_")
         if afresh or "_learner" not in vars(self):
             block, classes = self._first_block(X, y, classes, weight, offset)
             learner = self._new_learner(block.X.shape[1], classes)
             inputs.match_columns(self, X, reset=True)
             self._begin(learner, classes)
         else:
-            known = vars(self).get("classes_")
             if classes is not None and classes is not known and set(classes) != self._positions.keys():
                 raise DataError(f"classes={classes!r} differs from the first call's {known!r}. Leave it out.")
             if self._changed:
                 self._require_same_settings()
+            label = self._single_label(y) if weight is None and offset is None else None
+            if label is not None and (scores := self._short_cut(X, label)) is not None:
+                self._order.see_one(label)
+                return scores
             rows = inputs.matrix(X)
             inputs.match_columns(self, X, reset=False)
             block = self._block(rows, y, self._positions, self._learner.loss, weight, offset)
         scores = self._learner.learn(block)
         self._order.see(block.y)
         return scores
+
+    def _single_label(self, y: Any) -> float | None:
+        """Return y's code if it is one plain, sound label."""
+        if type(y) is np.ndarray and y.shape == (1,):
+            label = y.item()
+        elif type(y) is list and len(y) == 1 and np.isscalar(y[0]):
+            label = y[0]
+        else:
+            return None
+        if self._positions:
+            return self._positions.get(label)
+        low, high = target_range(self._learner.loss)
+        return float(label) if isinstance(label, int | float) and low <= label <= high else None
+
+    def _short_cut(self, X: Any, label: float = math.nan) -> Floats | None:
+        if "feature_names_in_" in vars(self):
+            return None
+        if (one_row := _SHORT_CUTS.of.get(self)) is None or one_row.learner is not self._learner:
+            one_row = _SHORT_CUTS.of[self] = OneRow(self._learner, (sparse.csr_array, sparse.csr_matrix))
+        return one_row(X, label)
 
     def _first_block(self, X: Any, y: Any, classes: Any, weight: Any, offset: Any) -> tuple[Block, Any]:
         rows, loss = inputs.matrix(X), self._loss()
@@ -143,7 +182,10 @@ class OnlineModel(BaseEstimator):
         return self._learner
 
     def _scores(self, X: Any, offset: Any) -> Floats:
-        learner, rows = self._fitted(), inputs.matrix(X)
+        learner = self._fitted()
+        if offset is None and not learner.settings.average and (scores := self._short_cut(X)) is not None:
+            return scores
+        rows = inputs.matrix(X)
         inputs.match_columns(self, X, reset=False)
         return learner.score(checked(rows), _offsets(offset, rows.shape[0], learner.n_classes))
 

@@ -19,9 +19,12 @@ weight is soft(m D, t l1) / (D + t l2). It is worked out when it is read, so idl
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastlinear.kernels.compile import inline
 from fastlinear.kernels.matrix import Matrix
 from fastlinear.kernels.rows import entry, span
+from fastlinear.kernels.simd import muladd
 from fastlinear.online.state import (
     FIRST_MASS,
     FITTED,
@@ -29,18 +32,21 @@ from fastlinear.online.state import (
     LEARNT,
     LEARNT_MASS,
     NORM,
+    NORM_MASS,
     PEAK,
     PRIOR_ROWS,
     PULL,
     RATE,
     SPREAD,
+    STEPS,
     TARGET,
     TOUCHED,
+    WEIGHT,
     Sums,
     Weights,
 )
 
-CENTRE, FIRMNESS, INVERSE_PEAK, ENERGY = range(4)  # m, d, 1 / S and e
+CENTRE, FIRMNESS, INVERSE_PEAK, ENERGY = range(WEIGHT, WEIGHT + 4)  # m, d, 1 / S and e
 CLASSES, IDENTITY_LINK, LOG_LINK = range(3)
 
 # A compromise over text, click and tabular streams. None is critical to within a factor of two.
@@ -50,6 +56,7 @@ LEAST_PULL = 0.25  # the root of the first e, in slopes of a row that is quite w
 GROWTH, FADE, LEAST_GROWTH = 0.7, 0.6, 0.1  # reach for each unit of weight, which fades as e grows
 LEEWAY = 4.0  # rates that a weight may add to a score at a new peak
 WARM_UP = 16  # rows that count for less, because their peaks say little
+MEASURED_STEPS = 31  # rows' lengths are taken in this many batches, and then in one of this many
 NEW_PEAK = 1.0 + 1e-9
 
 
@@ -57,75 +64,104 @@ class Adaptive(NamedTuple):
     l2: float
     l1: float
     kind: int
+    penalised: bool | None  # None instead of False, so that the penalty's code is not even compiled
 
     def stored(self, weights: Weights, slot: Any, mass: float) -> float:
         return _penalised(self, weights, slot, mass)
 
     def assess(self, weights: Weights, X: Matrix, i: int, first: Any, outputs: Any) -> tuple[float, ...]:
-        table, mass = weights.table, weights.clock[LEARNT_MASS]
-        score = tamed = norm = 0.0
-        start, stop = span(X, i)
-        for place in range(start, stop):
-            column, x = entry(X, i, place)
-            slot = first + column * outputs
-            weight, size = _penalised(self, weights, slot, mass), abs(x) * table[slot, INVERSE_PEAK]
-            score += x * weight
-            if size > NEW_PEAK:  # learn from the score that the weight will give once it is capped
-                weight = _capped(weights, slot, weight, abs(x))
-            tamed += x * weight
-            norm += min(size * size, 1.0) + (size == 0.0) * (x != 0.0)
-        return score, tamed, norm
+        return _assess(self, weights, X, i, first, outputs)
 
-    def step(self, weights: Weights, sums: Sums, outputs: int) -> None:
-        table, clock, tally = weights.table, weights.clock, sums.tally
+    def step(self, weights: Weights, sums: Sums, outputs: int, averages: bool) -> None:
+        clock = weights.clock
         mass = clock[LEARNT_MASS]
-        rate, pull = ROW_RATE / math.sqrt(clock[NORM] / mass + 1.0), 1.0
+        rate, pull = (
+            ROW_RATE / math.sqrt(clock[NORM] / max(clock[NORM_MASS], 1e-300) + 1.0),
+            mass / clock[LEARNT],
+        )
         if self.kind != CLASSES:
             if not clock[FIRST_MASS]:
                 _take_level(self, weights, sums)
                 return
-            pull = 2.0 * clock[PULL] / (mass - clock[FIRST_MASS])
+            pull *= 2.0 * clock[PULL] / (mass - clock[FIRST_MASS])
             if self.kind == IDENTITY_LINK:
                 rate *= clock[SPREAD] / (mass - clock[FIRST_MASS])
-        pull *= mass / clock[LEARNT]
-        least = (LEAST_PULL * pull) ** 2
-        if not (rate > 0.0 and least > 0.0):
-            return
-        clock[RATE] = rate
-        before, share, fade = mass - tally[LEARNT_MASS], min(1.0, clock[LEARNT] / WARM_UP), FADE / pull
-        for place in range(int(tally[TOUCHED])):
-            slot = sums.touched[place]
-            peak, trained = sums.table[slot, PEAK], _start(weights, slot) != 0.0
-            if not table[slot, INVERSE_PEAK]:
-                # How long a feature took to turn up tells how often a starting model had seen it.
-                table[slot, ENERGY] = least + trained * clock[PRIOR_ROWS] / clock[LEARNT] * (pull / 2.0) ** 2
-                table[slot, INVERSE_PEAK] = 1.0 / peak
-            elif peak * table[slot, INVERSE_PEAK] > NEW_PEAK:
-                shrink = 1.0 if trained else 1.0 / (peak * table[slot, INVERSE_PEAK])
-                table[slot, CENTRE] = _capped(weights, slot, _penalised(self, weights, slot, before), peak)
-                table[slot, ENERGY] = max(table[slot, ENERGY] * shrink * shrink, least)
-                table[slot, INVERSE_PEAK], table[slot, FIRMNESS] = 1.0 / peak, 0.0
-            centre, firmness, inverse = table[slot, CENTRE], table[slot, FIRMNESS], table[slot, INVERSE_PEAK]
-            gradient = share * sums.table[slot, GRADIENT] * inverse
-            table[slot, ENERGY] += gradient * gradient
-            root = math.sqrt(table[slot, ENERGY])
-            weight, reach = centre, INTERCEPT_RATE * rate
-            if slot >= outputs:
-                weight = _penalised(self, weights, slot, before)
-                growth = max(GROWTH / (1.0 + fade * root), LEAST_GROWTH)
-                reach = rate + growth * abs(weight - _start(weights, slot)) / inverse
-            firmer = table[slot, FIRMNESS] = root / reach
-            move = (weight - centre) * (firmer - firmness) - gradient * inverse
-            if not firmness and weight and slot >= outputs:  # start from the centre that gives this weight
-                move += before * (self.l2 * weight + math.copysign(self.l1, weight)) * inverse * inverse
-            table[slot, CENTRE] = centre + move / firmer
+        if rate > 0.0 and (LEAST_PULL * pull) ** 2 > 0.0:
+            clock[RATE] = rate
+            _move(self, weights, sums, outputs, pull)
+
+
+@inline(exact=True)  # sums that may be reordered are compiled to gather instructions, which are slower
+def _assess(
+    rule: Adaptive, weights: Weights, X: Matrix, i: int, first: Any, outputs: Any
+) -> tuple[float, ...]:
+    table, mass = weights.table, weights.clock[LEARNT_MASS]
+    score = largest = 0.0
+    start, stop = span(X, i)
+    for place in range(start, stop):
+        column, x = entry(X, i, place)
+        slot = first + column * outputs
+        score = muladd(x, _penalised(rule, weights, slot, mass), score)
+        size = abs(x * table[slot, INVERSE_PEAK])
+        largest = size if size > largest else largest
+    steps = int(weights.clock[STEPS])
+    measured = steps < MEASURED_STEPS or steps % MEASURED_STEPS == 0
+    if not (measured or largest > NEW_PEAK):
+        return score, score, 0.0
+    tamed = norm = 0.0  # learn from the score that the weights will give once they are capped
+    for place in range(start, stop):
+        column, x = entry(X, i, place)
+        slot = first + column * outputs
+        weight, size = _penalised(rule, weights, slot, mass), abs(x) * table[slot, INVERSE_PEAK]
+        tamed = muladd(x, _capped(weights, slot, weight, abs(x)) if size > NEW_PEAK else weight, tamed)
+        norm += min(size, 1.0) ** 2 + ((size == 0.0) & (x != 0.0))
+    return score, tamed, norm * measured
+
+
+@inline(exact=True)
+def _move(rule: Adaptive, weights: Weights, sums: Sums, outputs: int, pull: float) -> None:
+    """`pull` is the slope of a row that is quite wrong."""
+    table, clock = weights.table, weights.clock
+    rate, least, fade = clock[RATE], (LEAST_PULL * pull) ** 2, FADE / pull
+    before, share = clock[LEARNT_MASS] - sums.tally[LEARNT_MASS], min(1.0, clock[LEARNT] / WARM_UP)
+    # How long a feature takes to turn up tells how often a starting model had seen it.
+    trained_energy = clock[PRIOR_ROWS] / clock[LEARNT] * (pull / 2.0) ** 2
+    for place in range(np.uint64(sums.tally[TOUCHED])):
+        slot = np.uint64(sums.touched[place])
+        peak, inverse, energy = sums.table[slot, PEAK], table[slot, INVERSE_PEAK], table[slot, ENERGY]
+        start = _start(weights, slot)
+        if not 0.0 < peak * inverse <= NEW_PEAK:
+            if inverse:
+                table[slot, CENTRE] = _capped(weights, slot, _penalised(rule, weights, slot, before), peak)
+                energy = energy if start else max(energy / (peak * inverse) ** 2, least)
+            else:
+                energy = least + trained_energy if start else least
+            inverse = 1.0 / peak
+            table[slot, INVERSE_PEAK], table[slot, FIRMNESS] = inverse, 0.0
+        gradient = share * sums.table[slot, GRADIENT] * inverse
+        energy += gradient * gradient
+        table[slot, ENERGY], root, centre = energy, math.sqrt(energy), table[slot, CENTRE]
+        if slot < np.uint64(outputs):
+            table[slot, CENTRE] = centre - INTERCEPT_RATE * rate * gradient / root
+            continue
+        weight = _penalised(rule, weights, slot, before)
+        faded = 1.0 + fade * root
+        reach = rate * inverse * faded + max(GROWTH, LEAST_GROWTH * faded) * abs(weight - start)
+        give = reach / (root * faded)  # 1 / (d S)
+        if rule.penalised is not None:
+            firmness = table[slot, FIRMNESS]
+            table[slot, FIRMNESS] = inverse / give
+            centre = weight + (centre - weight) * firmness * give / inverse
+            if not firmness and weight:  # start from the centre that gives this weight
+                centre += before * (rule.l2 * weight + math.copysign(rule.l1, weight)) * inverse * give
+        table[slot, CENTRE] = centre - gradient * give
 
 
 @inline
 def _penalised(rule: Adaptive, weights: Weights, slot: Any, mass: float) -> float:
     table = weights.table
     centre = table[slot, CENTRE]
-    if not (rule.l1 or rule.l2) or not table[slot, FIRMNESS]:
+    if not (rule.penalised is not None and table[slot, FIRMNESS]):
         return centre
     share = mass * table[slot, INVERSE_PEAK] * table[slot, INVERSE_PEAK] / table[slot, FIRMNESS]
     return math.copysign(max(abs(centre) - share * rule.l1, 0.0), centre) / (1.0 + share * rule.l2)

@@ -28,9 +28,12 @@ from fastlinear.online.state import (
     SINCE,
     SQ_NORM,
     TOUCHED,
+    WEIGHT,
     Sums,
     Weights,
 )
+
+GRADIENT_SUM = WEIGHT + 1  # of an intercept, negated
 
 
 class Ball(NamedTuple):
@@ -41,18 +44,18 @@ class Ball(NamedTuple):
     dual: bool
 
     def stored(self, weights: Weights, slot: Any, mass: float) -> float:
-        return weights.table[slot, 0]
+        return weights.table[slot, WEIGHT]
 
     def assess(self, weights: Weights, X: Matrix, i: int, first: Any, outputs: Any) -> tuple[float, ...]:
         score = 0.0
         start, stop = span(X, i)
         for place in range(start, stop):
             column, x = entry(X, i, place)
-            score += x * weights.table[first + column * outputs, 0]
+            score += x * weights.table[first + column * outputs, WEIGHT]
         score *= weights.clock[SCALE]
         return score, score, 0.0
 
-    def step(self, weights: Weights, sums: Sums, outputs: int) -> None:
+    def step(self, weights: Weights, sums: Sums, outputs: int, averages: bool) -> None:
         table, clock, tally = weights.table, weights.clock, sums.tally
         firmness = self.smoothness * tally[LEARNT] + self.noise * math.sqrt(clock[LEARNT])
         if self.dual:
@@ -63,31 +66,31 @@ class Ball(NamedTuple):
         sq_norm = clock[SQ_NORM]
         for place in range(int(tally[TOUCHED])):
             slot = sums.touched[place]
-            old, gradient = table[slot, 0], sums.table[slot, GRADIENT]
+            old, gradient = table[slot, WEIGHT], sums.table[slot, GRADIENT]
             if slot >= outputs:
-                table[slot, 0] = old - factor * gradient
-                sq_norm += (table[slot, 0] - old) * (table[slot, 0] + old)
+                table[slot, WEIGHT] = old - factor * gradient
+                sq_norm += (table[slot, WEIGHT] - old) * (table[slot, WEIGHT] + old)
             elif self.dual:
-                table[slot, 1] -= gradient
-                table[slot, 0] = table[slot, 1] / firmness
+                table[slot, GRADIENT_SUM] -= gradient
+                table[slot, WEIGHT] = table[slot, GRADIENT_SUM] / firmness
             else:
-                table[slot, 0] = old - gradient / firmness
+                table[slot, WEIGHT] = old - gradient / firmness
         clock[SQ_NORM] = sq_norm
         clock[SCALE] = self.radius / math.sqrt(sq_norm) if scale * scale * sq_norm > self.radius**2 else scale
         # Averages lose digits as the factor falls, well before it could underflow.
-        if not self.dual and clock[SCALE] < (1e-6 if weights.past.size else 1e-30):
-            _fold_in_scale(weights, outputs)
+        if not self.dual and clock[SCALE] < (1e-6 if averages else 1e-30):
+            _fold_in_scale(weights, outputs, averages)
 
 
 @inline
-def _fold_in_scale(weights: Weights, outputs: int) -> None:
-    table, past, _, clock = weights
+def _fold_in_scale(weights: Weights, outputs: int, averages: bool) -> None:
+    table, _, clock = weights
     clock[SQ_NORM] = 0.0
     for slot in range(outputs, len(table)):
-        if past.size:
-            past[slot, AVERAGE] += table[slot, 0] * (clock[AREA] - past[slot, SINCE])
-            past[slot, SINCE] = 0.0
-        if table[slot, 0]:
-            table[slot, 0] *= clock[SCALE]
-            clock[SQ_NORM] += table[slot, 0] ** 2
+        if averages:
+            table[slot, AVERAGE] += table[slot, WEIGHT] * (clock[AREA] - table[slot, SINCE])
+            table[slot, SINCE] = 0.0
+        if table[slot, WEIGHT]:
+            table[slot, WEIGHT] *= clock[SCALE]
+            clock[SQ_NORM] += table[slot, WEIGHT] ** 2
     clock[SCALE], clock[AREA] = 1.0, 0.0

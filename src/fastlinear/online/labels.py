@@ -9,7 +9,7 @@ from fastlinear.base.errors import DataWarning
 from fastlinear.kernels.checks import LARGEST_VALUE
 from fastlinear.problem.losses import Loss
 
-LEAST_LOOK = 32  # labels that are gathered before they are looked at, so that single rows stay cheap
+FIRST_LOOK, LATEST_LOOK = 32, 1024  # single labels that are gathered before a look, so that they stay cheap
 LEAST_EVIDENCE = 12  # changes of label that a shuffled stream would have shown
 SORTED_SHARE = 0.1  # of those
 
@@ -32,22 +32,20 @@ class OrderWatch:
     def __init__(self, n_classes: int) -> None:
         self.counts = np.zeros(n_classes)
         self.rises = self.falls = 0
-        self.waiting: list[Floats] = []
-        self.n_waiting = 0
+        self.waiting: list[float] = []
+        self.patience = FIRST_LOOK
         self.last: Array = np.empty(0)
         self.warned = False
 
+    def see_one(self, label: float) -> None:
+        self.waiting.append(label)
+        if len(self.waiting) >= self.patience:
+            self.patience = min(self.patience + FIRST_LOOK, LATEST_LOOK)
+            self.see(np.empty(0))
+
     def see(self, y: Floats) -> None:
-        if self.warned:
-            return
-        self.waiting.append(y if y.size >= LEAST_LOOK else y.copy())
-        self.n_waiting += y.size
-        if self.n_waiting < LEAST_LOOK:
-            return
-        labels = np.concatenate(self.waiting)
-        labels = labels[~np.isnan(labels)]
-        self.waiting, self.n_waiting = [], 0
-        if not labels.size:
+        labels, self.waiting = np.concatenate([self.waiting, y[~np.isnan(y)]]), []
+        if self.warned or not labels.size:
             return
         steps = np.diff(labels, prepend=self.last)
         self.rises, self.falls = self.rises + int((steps > 0).sum()), self.falls + int((steps < 0).sum())

@@ -27,7 +27,7 @@ from fastlinear.online.adaptive import CLASSES, IDENTITY_LINK, LOG_LINK, Adaptiv
 from fastlinear.online.ball import Ball
 from fastlinear.online.loop import Plan, add_weights, advance
 from fastlinear.online.settings import BallRule, DualAveraging, OnlineSettings
-from fastlinear.online.state import LAG, LOSS, MASS, PRIOR_ROWS, ROWS, SIZE, Gradient, Sums, Weights
+from fastlinear.online.state import LAG, LOSS, MASS, PRIOR_ROWS, ROWS, SIZE, WEIGHT, Gradient, Memory, Sums
 from fastlinear.problem.losses import named_loss
 
 SHARE_ROWS = 512  # a worker's least share of a batch that repays the hand-off
@@ -71,9 +71,10 @@ class Learner:
         self.outputs = n_classes if n_classes > 2 else 1
         kind = CLASSES if self.loss.classifies else LOG_LINK if self.loss.log_link else IDENTITY_LINK
         grows, rule = settings.batch_size == "auto", settings.rule
-        softmax = self.outputs > 1 and settings.loss == "logistic"
-        self._plan = Plan(kind, softmax, bool(settings.fit_intercept), grows)
-        self._rule: Any = Adaptive(float(settings.l2), float(settings.l1), kind)
+        softmax = settings.loss == "logistic" if self.outputs > 1 else None
+        self._plan = Plan(kind, softmax, bool(settings.fit_intercept), bool(settings.average) or None, grows)
+        penalised = bool(settings.l1 or settings.l2) or None
+        self._rule: Any = Adaptive(float(settings.l2), float(settings.l1), kind, penalised)
         if isinstance(rule, BallRule):
             constants = settings.l2, rule.L, rule.sigma / rule.D, rule.radius or math.inf
             self._rule = Ball(*map(float, constants), isinstance(rule, DualAveraging))  # type: ignore[call-arg, arg-type]
@@ -81,10 +82,8 @@ class Learner:
         self._size = 1 if grows else int(settings.batch_size)
         apart = settings.sync == "none"
         n_sums = settings.n_workers if apart or self._size >= SHARE_ROWS * settings.n_workers else 1
-        n_slots = self._slots(n_columns)
-        self.weights = [state.new_weights(n_slots, settings.average) for _ in range(n_sums if apart else 1)]
-        self.sums = [state.new_sums(n_slots) for _ in range(n_sums)]
-        for sums in self.sums:
+        self.memory = Memory(self._slots(n_columns), n_sums if apart else 1, n_sums)
+        for sums in self.memory.sums:
             sums.tally[SIZE], sums.tally[LAG] = self._size, settings.latency
 
     @property
@@ -109,20 +108,20 @@ class Learner:
     def learn(self, block: Block) -> Floats:
         """Return each row's scores from before it was learnt, as rows x outputs."""
         rows = self._prepared(block)
-        if len(self.sums) == 1:
+        if len(self.memory.sums) == 1:
             self._advance(0, rows, np.arange(rows.y.size))
             return rows.scores
         live = ~np.isnan(rows.y) if block.weight is None else ~np.isnan(rows.y) & (block.weight > 0)
         before = np.cumsum(live) - live
-        if len(self.weights) > 1:
-            self._deal(rows, 0, (self.n_rows + before) % len(self.sums))
+        if len(self.memory.weights) > 1:
+            self._deal(rows, 0, (self.n_rows + before) % len(self.memory.sums))
         else:
             self._share_batches(rows, before)
         return rows.scores
 
     def score(self, X: Matrix, offset: Floats | None = None) -> Floats:
         """Score with `coefficients`. Unless those are averages, the cost does not depend on the width."""
-        if self.settings.average or len(self.weights) > 1:
+        if self.settings.average or len(self.memory.weights) > 1:
             found = fixed_scores(X, *self.coefficients())
             return found if offset is None else found + offset.reshape(len(found), -1)
         rows = self._prepared(Block(X, np.full(X.shape[0], np.nan), None, offset))
@@ -132,9 +131,9 @@ class Learner:
     def coefficients(self, n_columns: int | None = None) -> tuple[Floats, Floats]:
         """Return outputs x columns and the intercepts, averaged over workers that never communicate."""
         both = np.zeros((self.outputs, 1 + (self.n_columns if n_columns is None else n_columns)))
-        for weights in self.weights:
-            add_weights(self._rule, weights, both)
-        both /= len(self.weights)
+        for weights in self.memory.weights:
+            add_weights(self._rule, weights, bool(self._plan.averages), both)
+        both /= len(self.memory.weights)
         return np.ascontiguousarray(both[:, 1:]), both[:, 0].copy()
 
     def start_from(self, coef: Floats, intercept: Floats, n_rows: int) -> None:
@@ -142,50 +141,52 @@ class Learner:
         if isinstance(self._rule, Ball):
             raise SettingsError("Only the adaptive rule can go on from a batch model.")
         values = np.vstack([intercept, coef.T]).ravel()
-        self._make_room_for_start()
-        for weights in self.weights:
-            weights.table[: values.size, 0] = weights.start[: values.size, 0] = values
+        self.memory = self.memory.refilled(self.snapshot(), self.memory.n_slots, has_start=True)
+        for weights in self.memory.weights:
+            weights.table[: values.size, WEIGHT] = weights.start[: values.size, 0] = values
             weights.clock[PRIOR_ROWS] = n_rows or USUAL_PRIOR_ROWS
 
     def widen(self, n_columns: int) -> None:
-        if (n_slots := self._slots(n_columns)) > (room := len(self.sums[0].table)):
-            n_slots = max(n_slots, min(2 * room, MOST_SLOTS))
-            self.weights = [state.widened_weights(weights, n_slots) for weights in self.weights]
-            self.sums = [state.widened_sums(sums, n_slots) for sums in self.sums]
+        if (n_slots := self._slots(n_columns)) > self.memory.n_slots:
+            roomy = min(n_slots + self.memory.n_slots // 2, MOST_SLOTS)
+            self.memory = self.memory.refilled(self.snapshot(), roomy)
         self.n_columns = max(self.n_columns, n_columns)
 
     def gather(self, block: Block, learns: bool = True) -> Floats:
         """Predict rows and count their loss without a step. Unless it `learns`, their gradient is dropped."""
         rows = self._prepared(block)
-        _hold_open(self.sums[0], learns)
+        _hold_open(self.memory.sums[0], learns)
         self._advance(0, rows, np.arange(rows.y.size))
         return rows.scores
 
     def take_gradient(self) -> Gradient:
-        return state.take_gradient(self.sums[0])
+        return state.take_gradient(self.memory.sums[0])
 
     def apply(self, gradients: Iterable[Gradient]) -> None:
         """Step with the sum of these and of whatever has been gathered here and not taken."""
         self._apply(gradients, self._prepared(Block(dense(np.empty((0, self.n_columns))), _NO_NUMBERS)))
 
+    def arguments(
+        self, worker: int, X: Matrix, y: Floats, importance: Floats, scores: Floats
+    ) -> tuple[Any, ...]:
+        """Return all arguments of `advance` for a worker but the last, which says which rows to take."""
+        weights, sums = self.memory.weights[worker % len(self.memory.weights)], self.memory.sums[worker]
+        scratch = np.empty((2, self.outputs))
+        return self._rule, self.loss.form, self._plan, weights, sums, X, y, importance, scores, scratch
+
     def snapshot(self) -> dict[str, Array]:
         """Return all that has been learnt, without the slots that were never used."""
-        return state.packed(self.weights, self.sums)
+        return self.memory.packed()
 
     def restore(self, arrays: dict[str, Array]) -> Learner:
         """Make a new learner of the same settings and shape carry on exactly from a snapshot."""
-        if arrays["start0"].size:
-            self._make_room_for_start()
-        state.unpack(arrays, self.weights, self.sums)
+        self.memory = self.memory.refilled(arrays, self.memory.n_slots)
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Learner, (self.settings, self.n_columns, self.n_classes), self.snapshot()
 
     __setstate__ = restore
-
-    def _make_room_for_start(self) -> None:
-        self.weights = [old._replace(start=np.zeros((len(old.table), 1))) for old in self.weights]
 
     def _slots(self, n_columns: int) -> int:
         if (n_columns + 1) * self.outputs > MOST_SLOTS:
@@ -196,8 +197,8 @@ class Learner:
         return (n_columns + 1) * self.outputs
 
     def _total(self, place: int) -> float:
-        finished = sum(weights.clock[place] for weights in self.weights)
-        return float(finished + sum(sums.tally[place] for sums in self.sums))
+        finished = sum(weights.clock[place] for weights in self.memory.weights)
+        return float(finished + sum(sums.tally[place] for sums in self.memory.sums))
 
     def _prepared(self, block: Block) -> _Rows:
         n_rows, n_columns = block.X.shape
@@ -210,15 +211,13 @@ class Learner:
         return _Rows(block.X, frozen(block.y, np.float64), importance, scores)
 
     def _advance(self, worker: int, rows: _Rows, chosen: Array) -> None:
-        X, y, importance, scores = rows
-        weights: Weights = self.weights[worker % len(self.weights)]
-        fixed = self._rule, self.loss.form, self._plan, weights, self.sums[worker], X, y, importance
-        scratch = np.empty((2, self.outputs))
+        X, y = rows[:2]
+        arguments = self.arguments(worker, *rows)
         step = 1 + CALL_ENTRIES * y.size // ((X.values.size + 8 * y.size + 1) * self.outputs)
         for start in range(0, chosen.size or 1, step):
             if start:
                 stop_if_cancelled()
-            if (row := advance(*fixed, chosen[start : start + step], scores, scratch)) >= 0:
+            if (row := advance(*arguments, chosen[start : start + step])) >= 0:
                 raise StepOverflowError(row)
 
     def _deal(self, rows: _Rows, start: int, owners: Array) -> None:
@@ -242,22 +241,24 @@ class Learner:
             seen = self._gathered()
             learns = seen < self._size
             stop = int(np.searchsorted(before, before[start] + (self._size if learns else whole) - seen))
-            for sums in self.sums:
+            for sums in self.memory.sums:
                 _hold_open(sums, learns)
-            self._deal(rows, start, (before[start:stop] + (seen - before[start])) // STRIPE % len(self.sums))
+            self._deal(
+                rows, start, (before[start:stop] + (seen - before[start])) // STRIPE % len(self.memory.sums)
+            )
             if self._gathered() == whole:
-                self._apply(map(state.take_gradient, self.sums[1:]), rows)
+                self._apply(map(state.take_gradient, self.memory.sums[1:]), rows)
             start = stop
 
     def _gathered(self) -> int:
-        return int(sum(sums.tally[ROWS] for sums in self.sums))
+        return int(sum(sums.tally[ROWS] for sums in self.memory.sums))
 
     def _apply(self, gradients: Iterable[Gradient], rows: _Rows) -> None:
         for gradient in gradients:
             if gradient.slots.size:
                 self.widen(int(gradient.slots.max()) // self.outputs)
-            state.add_gradient(self.sums[0], gradient)
-        tally = self.sums[0].tally
+            state.add_gradient(self.memory.sums[0], gradient)
+        tally = self.memory.sums[0].tally
         tally[SIZE], tally[LAG] = max(tally[ROWS], 1), 0
         self._advance(0, rows, np.arange(0))
         if not self._plan.grows:

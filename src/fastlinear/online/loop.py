@@ -9,7 +9,7 @@ A rule is a NamedTuple with three methods:
     stored(weights, slot, mass)             a coefficient, up to SCALE, when `mass` has been learnt
     assess(weights, X, i, first, outputs)   without the intercept: the score, the score to learn from, and
                                             the row's scaled squared length
-    step(weights, sums, outputs)            apply a finished batch, which the clock already counts
+    step(weights, sums, outputs, averages)  apply a finished batch, which the clock already counts
 """
 
 import math
@@ -28,6 +28,7 @@ from fastlinear.online.adaptive import CLASSES, LOG_LINK
 from fastlinear.online.state import (
     AREA,
     AVERAGE,
+    FIELDS,
     FITTED,
     GRADIENT,
     LAG,
@@ -36,6 +37,7 @@ from fastlinear.online.state import (
     LOSS,
     MASS,
     NORM,
+    NORM_MASS,
     PEAK,
     PULL,
     ROWS,
@@ -43,8 +45,10 @@ from fastlinear.online.state import (
     SINCE,
     SIZE,
     SPREAD,
+    STEPS,
     TARGET,
     TOUCHED,
+    WEIGHT,
     Sums,
     Weights,
 )
@@ -59,9 +63,12 @@ type Rule = Any
 
 
 class Plan(NamedTuple):
+    """A field that is None has a type of its own, so the code that it rules out is not even compiled."""
+
     kind: int  # CLASSES, IDENTITY_LINK or LOG_LINK
-    softmax: bool
+    softmax: bool | None  # None with one output
     fit_intercept: bool
+    averages: bool | None
     grows: bool  # whether the batch size follows the rows seen
 
 
@@ -76,7 +83,7 @@ def assess(rule: Any, weights: Any, X: Any, i: Any, first: Any, outputs: Any) ->
 
 
 @by_type
-def step(rule: Any, weights: Any, sums: Any, outputs: Any) -> Function:
+def step(rule: Any, weights: Any, sums: Any, outputs: Any, averages: Any) -> Function:
     return rule.instance_class.step
 
 
@@ -96,41 +103,44 @@ def advance(
     X: Matrix,
     y: Floats,
     importance: Floats,
-    rows: Array,
     scores: Floats,
     scratch: Floats,
+    rows: Array,
 ) -> int:
     """Predict and learn from `rows`, adding to `scores` (rows x outputs), which arrives holding the offsets.
 
     `importance` may be empty. Returns -1, or the first row whose gradient overflows, which is not learnt.
     """
-    tally, clock, outputs = sums.tally, weights.clock, scores.shape[1]
+    if weights.table.shape[1] != FIELDS:  # never, but knowing it spares a multiplication at every access
+        return 0
+    tally, clock, outputs = sums.tally, weights.clock, 1 if plan.softmax is None else scores.shape[1]
+    softmax = plan.softmax == True  # noqa: E712
     stride = np.uint64(outputs)
     tamed, slopes = scratch[0], scratch[1]
     for place in range(rows.size + 1):
         if tally[ROWS] >= tally[SIZE] + tally[LAG]:
-            _finish_batch(rule, weights, sums, outputs)
+            _finish_batch(rule, weights, sums, outputs, plan.averages is not None)
             if plan.grows:
                 tally[SIZE] = grown_size(clock[ROWS])
         if place == rows.size:
             break
         i = rows[place]
-        _prefetch_slots(X, rows[min(place + ROWS_AHEAD, rows.size - 1)], weights, sums, outputs)
+        _prefetch_slots(X, rows[min(place + ROWS_AHEAD, rows.size - 1)], weights, outputs)
         label, offset, norm = y[i], scores[i, 0], 0.0
         for k in range(outputs):
             score, tame, norm = assess(rule, weights, X, i, stride + np.uint64(k), stride)
-            tamed[k] = scores[i, k] + weights.table[k, 0] + tame
-            scores[i, k] = scores[i, k] + weights.table[k, 0] + score
+            tamed[k] = scores[i, k] + weights.table[k, WEIGHT] + tame
+            scores[i, k] = scores[i, k] + weights.table[k, WEIGHT] + score
         mass = importance[i] if importance.size else 1.0
         if math.isnan(label) or not mass:
             continue
 
         loss = 0.0
-        if plan.softmax:
+        if softmax:
             loss = softmax_row(scores[i], slopes) - scores[i, int(label)]
             softmax_row(tamed, slopes)
         for k in range(outputs):
-            if plan.softmax:
+            if softmax:
                 slope = slopes[k] - (k == label)
             else:
                 target = label if plan.kind != CLASSES else 1.0 if label == k + (outputs == 1) else -1.0
@@ -148,6 +158,7 @@ def advance(
         tally[LEARNT] += 1.0
         tally[LEARNT_MASS] += mass
         tally[NORM] += mass * norm
+        tally[NORM_MASS] += mass if norm else 0.0
         if plan.kind != CLASSES:
             level = label if plan.kind == LOG_LINK else label - offset
             tally[TARGET] += mass * level
@@ -178,22 +189,23 @@ def _gather(sums: Sums, count: Any, slot: Any, x: float, slope: float) -> Any:
 
 
 @inline(exact=True)
-def _finish_batch(rule: Rule, weights: Weights, sums: Sums, outputs: int) -> None:
-    clock, past, tally = weights.clock, weights.past, sums.tally
-    if past.size:
+def _finish_batch(rule: Rule, weights: Weights, sums: Sums, outputs: int, averages: bool) -> None:
+    clock, table, tally = weights.clock, weights.table, sums.tally
+    if averages:
         clock[AREA] += tally[ROWS] * clock[SCALE]
         for k in range(outputs):
-            past[k, AVERAGE] += tally[ROWS] * weights.table[k, 0]
+            table[k, AVERAGE] += tally[ROWS] * weights.table[k, WEIGHT]
         for place in range(int(tally[TOUCHED])):
             slot = np.uint64(sums.touched[place])
             if slot >= outputs:
-                past[slot, AVERAGE] += _unrecorded(rule, weights, slot)
-                past[slot, SINCE] = clock[AREA]
+                table[slot, AVERAGE] += _unrecorded(rule, weights, slot)
+                table[slot, SINCE] = clock[AREA]
     for place in range(SIZE):
         clock[place] += tally[place]
     if tally[LEARNT]:
-        step(rule, weights, sums, outputs)
-    for place in range(int(tally[TOUCHED])):
+        step(rule, weights, sums, outputs, averages)
+        clock[STEPS] += 1.0
+    for place in range(np.uint64(tally[TOUCHED])):
         sums.table[sums.touched[place], GRADIENT] = sums.table[sums.touched[place], PEAK] = 0.0
     for place in range(SIZE):
         tally[place] = 0.0
@@ -203,37 +215,35 @@ def _finish_batch(rule: Rule, weights: Weights, sums: Sums, outputs: int) -> Non
 @inline
 def _unrecorded(rule: Rule, weights: Weights, slot: Any) -> float:
     """A weight's sum over the rows since it last moved. A growing penalty is taken at their middle."""
-    clock, since = weights.clock, weights.past[slot, SINCE]
+    clock, since = weights.clock, weights.table[slot, SINCE]
     middle = clock[LEARNT_MASS] * 0.5 * (1.0 + since / max(clock[AREA], 1.0))
     return stored(rule, weights, slot, middle) * (clock[AREA] - since)
 
 
 @by_type
-def _prefetch_slots(X: Any, i: Any, weights: Any, sums: Any, outputs: Any) -> Function:
-    def dense(X: Matrix, i: int, weights: Weights, sums: Sums, outputs: int) -> None:
+def _prefetch_slots(X: Any, i: Any, weights: Any, outputs: Any) -> Function:
+    def dense(X: Matrix, i: int, weights: Weights, outputs: int) -> None:
         pass
 
-    def sparse(X: Csr, i: int, weights: Weights, sums: Sums, outputs: int) -> None:
+    def sparse(X: Csr, i: int, weights: Weights, outputs: int) -> None:
         start, stop = span(X, i)
         for at in range(start, stop):
-            slot = (np.int64(X.indices[at]) + 1) * outputs
-            prefetch(weights.table, slot * weights.table.shape[1] + 1)
-            prefetch(sums.table, slot * 2)
+            prefetch(weights.table, (np.int64(X.indices[at]) + 1) * (outputs * FIELDS))
 
     return for_storage(X, dense, sparse)
 
 
 @kernel(exact=True)
-def add_weights(rule: Rule, weights: Weights, out: Floats) -> None:
+def add_weights(rule: Rule, weights: Weights, averages: bool, out: Floats) -> None:
     """Add the weights, or their averages if those are kept, to `out`: outputs x (1 + columns)."""
     clock, outputs = weights.clock, len(out)
     for column in range(out.shape[1]):
         for k in range(outputs):
             slot = np.uint64(column * outputs + k)
-            if weights.past.size and clock[ROWS]:
+            if averages and clock[ROWS]:
                 rest = _unrecorded(rule, weights, slot) if column else 0.0
-                out[k, column] += (weights.past[slot, AVERAGE] + rest) / clock[ROWS]
+                out[k, column] += (weights.table[slot, AVERAGE] + rest) / clock[ROWS]
             elif column:
                 out[k, column] += clock[SCALE] * stored(rule, weights, slot, clock[LEARNT_MASS])
             else:
-                out[k, column] += weights.table[slot, 0]
+                out[k, column] += weights.table[slot, WEIGHT]

@@ -18,7 +18,8 @@ from fastlinear.kernels.compile import kernel
     MASS,  # the importance weights of the rows predicted
     LOSS,
     LEARNT_MASS,
-    NORM,  # squared lengths of rows, with each column scaled to at most 1
+    NORM,  # squared lengths of some rows, with each column scaled to at most 1
+    NORM_MASS,  # of those rows
     TARGET,  # labels, for regression
     FITTED,  # predicted means, for a log link
     SPREAD,  # distances of labels from their mean
@@ -26,35 +27,42 @@ from fastlinear.kernels.compile import kernel
     SIZE,  # rows to learn from in this batch
     LAG,  # rows to predict after those, while the sum is on its way
     TOUCHED,  # slots in use
-) = range(13)
+) = range(14)
 
 # A clock starts with the same sums over all finished batches, and goes on with:
 (
+    STEPS,
     SCALE,  # by which every stored weight is multiplied
     SQ_NORM,  # of the stored weights
     AREA,  # the sum of SCALE over the rows of finished batches
     RATE,  # the adaptive rule's step in score
     FIRST_MASS,  # of the batch that gave only the labels' mean
     PRIOR_ROWS,  # that a starting model was trained on
-) = range(SIZE, SIZE + 6)
+) = range(SIZE, SIZE + 7)
 
-GRADIENT, PEAK = range(2)
-AVERAGE, SINCE = range(2)
+# The fields of a slot fill one cache line. A rule has WEIGHT and the three after it.
+GRADIENT, PEAK, AVERAGE, SINCE, WEIGHT = range(5)
+FIELDS = 8
 
 
 class Weights(NamedTuple):
-    """What a step changes. Between steps any number of workers may read it."""
+    """What a step changes. Between steps any number of workers may read it.
 
-    table: Floats  # slots x four fields for the rule, of which the first is the stored weight
-    past: Floats  # slots x (AVERAGE, SINCE): sums of the weights over rows; empty unless they are averaged
+    AVERAGE is a weight's sum over the rows until AREA was SINCE, if averages are kept.
+    """
+
+    table: Floats  # slots x FIELDS
     start: Floats  # slots x 1: the model that learning went on from; empty if there was none
     clock: Floats
 
 
 class Sums(NamedTuple):
-    """What one worker has gathered from its rows of the current batch."""
+    """What one worker has gathered from its rows of the current batch.
 
-    table: Floats  # slots x (GRADIENT, PEAK), the latter being the largest absolute value seen
+    A worker that has its weights to itself uses their table, so that a feature costs one cache miss.
+    """
+
+    table: Floats  # has GRADIENT, and PEAK, the largest absolute value seen
     touched: Array  # the slots whose PEAK is not 0
     tally: Floats
 
@@ -67,77 +75,84 @@ class Gradient(NamedTuple):
     tally: Floats
 
 
-def new_weights(n_slots: int, average: bool) -> Weights:
-    clock = np.zeros(PRIOR_ROWS + 1)
-    clock[SCALE] = 1.0
-    return Weights(np.zeros((n_slots, 4)), np.zeros((n_slots * average, 2)), np.zeros((0, 1)), clock)
+def _table(n_slots: int, n_fields: int) -> Floats:
+    """Return zeros that start on a cache line."""
+    zeros = np.zeros(n_slots * n_fields + FIELDS)
+    first = -zeros.ctypes.data % (FIELDS * zeros.itemsize) // zeros.itemsize
+    return zeros[first : first + n_slots * n_fields].reshape(n_slots, n_fields)
 
 
-def new_sums(n_slots: int) -> Sums:
-    return Sums(np.zeros((n_slots, 2)), np.zeros(n_slots + 1, np.uint32), np.zeros(TOUCHED + 1))
+class Memory:
+    """The weights and sums of all workers. They share one set of weights, or have one each."""
+
+    def __init__(self, n_slots: int, n_weights: int, n_sums: int, has_start: bool = False) -> None:
+        self.n_slots = n_slots
+        self.weights = [
+            Weights(_table(n_slots, FIELDS), _table(n_slots * has_start, 1), np.zeros(PRIOR_ROWS + 1))
+            for _ in range(n_weights)
+        ]
+        for weights in self.weights:
+            weights.clock[SCALE] = 1.0
+        self.sums = [
+            Sums(
+                self.weights[worker].table if n_sums == n_weights else _table(n_slots, 2),
+                np.zeros(n_slots + 1, np.uint32),
+                np.zeros(TOUCHED + 1),
+            )
+            for worker in range(n_sums)
+        ]
+
+    def packed(self) -> dict[str, Array]:
+        """Name the parts in use, for a checkpoint. Stored files depend on these names and layouts."""
+        arrays = {}
+        for worker, (table, start, clock) in enumerate(self.weights):
+            for name, array in _parts(table, start):
+                slots = arrays[f"{name}_slots{worker}"] = _used(array)
+                arrays[f"{name}{worker}"] = array[slots]
+            arrays[f"clock{worker}"] = clock.copy()
+        for worker, sums in enumerate(self.sums):
+            arrays[f"sums_slots{worker}"], arrays[f"sums{worker}"], _ = gradient_of(sums)
+            arrays[f"tally{worker}"] = sums.tally[:TOUCHED].copy()
+        return arrays
+
+    def refilled(self, arrays: dict[str, Array], n_slots: int, has_start: bool = False) -> Memory:
+        """Return a memory like this one that holds `arrays`. No file can lead a kernel out of bounds."""
+        memory = Memory(n_slots, len(self.weights), len(self.sums), has_start or arrays["start0"].size > 0)
+        for worker, (table, start, clock) in enumerate(memory.weights):
+            for name, array in _parts(table, start):
+                array[arrays[f"{name}_slots{worker}"]] = arrays[f"{name}{worker}"]
+            clock[:] = arrays[f"clock{worker}"]
+        for worker, sums in enumerate(memory.sums):
+            slots = arrays[f"sums_slots{worker}"].astype(np.uint32)
+            sums.table[slots, :2] = arrays[f"sums{worker}"]
+            if not (sums.table[slots, PEAK] > 0).all() or np.unique(slots).size < slots.size:
+                raise ValueError("a pending gradient is malformed")
+            sums.touched[: slots.size] = slots
+            sums.tally[:] = *arrays[f"tally{worker}"], slots.size
+        return memory
 
 
-def _lengthened(array: Array, length: int) -> Array:
-    longer = np.zeros((length, *array.shape[1:]), array.dtype)
-    used = _used(array.reshape(len(array), -1))  # pages that were never written stay uncommitted
-    longer[used] = array[used]
-    return longer
+def _parts(table: Floats, start: Floats) -> list[tuple[str, Floats]]:
+    return [("weights", table[:, WEIGHT:]), ("past", table[:, AVERAGE:WEIGHT]), ("start", start)]
 
 
-def _used(table: Array) -> Array:
-    used = table[:, 0] != 0
-    for field in range(1, table.shape[1]):
-        used |= table[:, field] != 0
-    return np.flatnonzero(used)
-
-
-def widened_weights(weights: Weights, n_slots: int) -> Weights:
-    table, past, start = (_lengthened(array, n_slots) if array.size else array for array in weights[:3])
-    return Weights(table, past, start, weights.clock)
-
-
-def widened_sums(sums: Sums, n_slots: int) -> Sums:
-    return Sums(_lengthened(sums.table, n_slots), _lengthened(sums.touched, n_slots + 1), sums.tally)
-
-
-def packed(all_weights: list[Weights], all_sums: list[Sums]) -> dict[str, Array]:
-    """Name the parts of a learner for a checkpoint. Stored files depend on these names and layouts."""
-    arrays = {}
-    for worker, (table, past, start, clock) in enumerate(all_weights):
-        for name, array in ("weights", table), ("past", past), ("start", start):
-            slots = arrays[f"{name}_slots{worker}"] = _used(array).astype(np.uint32)
-            arrays[f"{name}{worker}"] = array.take(slots, axis=0)
-        arrays[f"clock{worker}"] = clock.copy()
-    for worker, sums in enumerate(all_sums):
-        arrays[f"sums_slots{worker}"], arrays[f"sums{worker}"], _ = gradient_of(sums)
-        arrays[f"tally{worker}"] = sums.tally[:TOUCHED].copy()
-    return arrays
-
-
-def unpack(arrays: dict[str, Array], all_weights: list[Weights], all_sums: list[Sums]) -> None:
-    """Fill new arrays from `packed`. NumPy checks every slot, so no file can lead a kernel out of bounds."""
-    for worker, (table, past, start, clock) in enumerate(all_weights):
-        for name, array in ("weights", table), ("past", past), ("start", start):
-            array[arrays[f"{name}_slots{worker}"]] = arrays[f"{name}{worker}"]
-        clock[:] = arrays[f"clock{worker}"]
-    for worker, sums in enumerate(all_sums):
-        sums.table[arrays[f"sums_slots{worker}"].astype(np.uint32)] = arrays[f"sums{worker}"]
-        slots = arrays[f"sums_slots{worker}"]
-        if np.count_nonzero(sums.table[slots, PEAK] > 0) != slots.size or np.unique(slots).size < slots.size:
-            raise ValueError("a pending gradient is malformed")
-        sums.touched[: slots.size] = slots
-        sums.tally[:] = *arrays[f"tally{worker}"], slots.size
+def _used(table: Floats) -> Array:
+    used = np.zeros(len(table), np.bool_)
+    for first in range(0, len(table), 2**12):  # a run at a time, so that all its fields come from the cache
+        for column in table[first : first + 2**12].T:
+            used[first : first + 2**12] |= column != 0
+    return np.flatnonzero(used).astype(np.uint32)
 
 
 def gradient_of(sums: Sums) -> Gradient:
     slots = sums.touched[: int(sums.tally[TOUCHED])].copy()
-    return Gradient(slots, sums.table.take(slots, axis=0), sums.tally[:SIZE].copy())
+    return Gradient(slots, sums.table[slots, :2], sums.tally[:SIZE].copy())
 
 
 def take_gradient(sums: Sums) -> Gradient:
     """Return what has been gathered, and leave the sums empty."""
     gradient = gradient_of(sums)
-    sums.table.view(np.complex128).put(gradient.slots, 0)  # both fields at once
+    sums.table[gradient.slots, :2] = 0
     sums.tally[:SIZE] = sums.tally[TOUCHED] = 0
     return gradient
 

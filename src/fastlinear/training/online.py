@@ -186,7 +186,7 @@ class OnlineRun:
                 scores = self.learner.learn(block)
             except StepOverflowError as error:
                 # Other workers may have gone further, and then no row is the place to go on from.
-                self.whole = len(self.learner.sums) == 1
+                self.whole = len(self.learner.memory.sums) == 1
                 self.place.advance(piece._replace(block=rows_of(piece.block, 0, start + error.row)))
                 self.n_new += error.row
                 raise DataError(f"{piece.place(start + error.row)}: {OVERFLOW}") from None
