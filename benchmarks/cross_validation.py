@@ -1,7 +1,8 @@
 """Time five-fold cross-validation over 20 penalties, then judge the chosen model on a fifth held out.
 
 Everyone gets the same folds, the same 20 penalties and all cores, and tries every penalty. Peers keep their
-default tolerance. Arguments pick tasks by name; `--all` also runs the peers that were found to be slower.
+default tolerance. A second fastlinear row shows its own grid of 20, which stops once the loss has turned.
+Arguments pick tasks by name; `--all` also runs the peers that were found to be slower.
 """
 
 import json
@@ -25,12 +26,13 @@ TASKS = {  # the fastest peer first
     "flights": (datasets.flights_late, LOGISTIC_PEERS),
     "wide-lasso": (more_datasets.dictionary, ["celer", "LassoCV"]),
 }
+OURS = "fastlinear", "fastlinear, own grid"
 CS = np.geomspace(1e-4, 1e4, 20)
 FOLDS = KFold(5, shuffle=True, random_state=0)
 
 
 def lasso_grid(X: Any, y: Any) -> Any:
-    return np.abs(X.T @ (y - y.mean())).max() / y.size * np.geomspace(1, 1e-2, 20)
+    return np.abs(X.T @ (y - y.mean())).max() / y.size * np.geomspace(1, 1e-3, 20)
 
 
 def celer_errors(X: Any, y: Any, grid: Any, train: Any, test: Any) -> Any:
@@ -58,12 +60,13 @@ class CelerCV:
 
 
 def searcher(entrant: str, task: str, X: Any, y: Any) -> Any:
-    if entrant == "fastlinear":
+    if entrant in OURS:
         from fastlinear import FastLinearClassifierCV, FastLinearRegressorCV
 
+        own_grid = entrant == OURS[1]
         if task == "wide-lasso":
-            return FastLinearRegressorCV(cv=FOLDS, l2=0, l1=lasso_grid(X, y))
-        return FastLinearClassifierCV(cv=FOLDS, l2=1 / (CS * y.size * 4 / 5))
+            return FastLinearRegressorCV(cv=FOLDS, l2=0, l1="auto" if own_grid else lasso_grid(X, y))
+        return FastLinearClassifierCV(cv=FOLDS, l2="auto" if own_grid else 1 / (CS * y.size * 4 / 5))
     if entrant == "celer":
         return CelerCV(lasso_grid(X, y))
     from sklearn import linear_model
@@ -78,7 +81,7 @@ def searcher(entrant: str, task: str, X: Any, y: Any) -> Any:
 def measure(task: str, entrant: str) -> tuple[float, float]:
     """Return the seconds of the search with its last fit, and the held-out loss."""
     X, X_test, y, y_test = train_test_split(*TASKS[task][0](), test_size=0.2, random_state=0)
-    warm_up = slice(None) if entrant == "fastlinear" else slice(100)  # compiles, or starts the workers
+    warm_up = slice(None) if entrant == OURS[0] else slice(100)  # compiles, or starts the workers
     searcher(entrant, task, X, y).fit(X[warm_up], y[warm_up])
     model, start = searcher(entrant, task, X, y), time.perf_counter()
     model.fit(X, y)
@@ -89,13 +92,21 @@ def measure(task: str, entrant: str) -> tuple[float, float]:
 
 
 def main(arguments: list[str]) -> None:
-    header("Task", "Entrant", "Seconds", "Held-out loss", "fastlinear's speed-up")
+    header("Task", "Entrant", "Seconds", "Held-out loss", "Speed-up")
     for task in [word for word in arguments if word != "--all"] or TASKS:
-        ours, loss = measure(task, "fastlinear")
-        row(task, "fastlinear", f"{ours:.2f}", f"{loss:.5g}", "")
-        for peer in TASKS[task][1][: None if "--all" in arguments else 1]:
-            seconds, loss = from_peer(task, peer)
-            row(task, peer, f"{seconds:.2f}", f"{loss:.5g}", f"{seconds / ours:.1f}x")
+        peers = TASKS[task][1][: None if "--all" in arguments else 1]
+        results = {name: from_peer(task, name) for name in peers} | {
+            name: measure(task, name) for name in OURS
+        }
+        fastest = min(results[name][0] for name in peers)
+        for name, (seconds, loss) in results.items():
+            row(
+                task,
+                name,
+                f"{seconds:.2f}",
+                f"{loss:.5g}",
+                f"{fastest / seconds:.1f}x" if name in OURS else "",
+            )
 
 
 if __name__ == "__main__":

@@ -4,10 +4,17 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LassoCV, LogisticRegression, Ridge
 from sklearn.metrics import log_loss, roc_auc_score
-from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, StratifiedKFold, TimeSeriesSplit
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    LeaveOneOut,
+    ShuffleSplit,
+    StratifiedKFold,
+    TimeSeriesSplit,
+)
 
 from fastlinear import FastLinearClassifier, FastLinearClassifierCV, FastLinearRegressorCV
-from fastlinear.base.errors import DataError
+from fastlinear.base.errors import DataError, NotCertifiedWarning
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(120, 30))
@@ -30,6 +37,21 @@ def test_ridge_curve_with_weights_and_offsets(cv, scoring):
     assert model.l2_ == L2S[np.argmin(curve.mean)]
     final = Ridge(model.l2_ * WEIGHT.sum()).fit(X, TARGET, WEIGHT)
     np.testing.assert_allclose(model.coef_, final.coef_, atol=1e-5)
+
+
+def test_leave_one_out_matches_the_closed_form():
+    rows, y = X[:25, :5], TARGET[:25]
+    curve = FastLinearRegressorCV(cv=LeaveOneOut(), l2=L2S, fit_intercept=False).fit(rows, y).cv_curve_
+    for l2, losses in zip(L2S, curve.losses, strict=True):
+        hat = rows @ np.linalg.solve(rows.T @ rows + 24 * l2 * np.eye(5), rows.T)
+        np.testing.assert_allclose(losses, ((y - hat @ y) / (1 - hat.diagonal())) ** 2 / 2, rtol=1e-6)
+
+
+def test_search_out_of_time_says_so_and_keeps_what_it_has():
+    with pytest.warns(NotCertifiedWarning) as caught:
+        model = FastLinearClassifierCV(max_time=0).fit(X, TARGET > 0)
+    assert any("after 1 penalties" in str(warning.message) for warning in caught)
+    assert model.cv_curve_.l2.tolist() == [model.l2_]
 
 
 def test_default_lasso_search_agrees_with_lasso_cv():

@@ -40,6 +40,7 @@ class LinearModel(BaseEstimator):
     warm_start: bool
     coef_: Floats
     intercept_: Any
+    _held_out_offset: Floats | None = None  # scorers pass no offset, so cross-validation leaves it here
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Find the coefficients, and prove how close they are to the optimum.
@@ -96,6 +97,7 @@ class LinearModel(BaseEstimator):
     def _keep(self, problem: Problem, solution: Solution) -> Self:
         self.coef_, self.intercept_ = solution.coef, solution.intercept
         self.certificate_, self.history_ = solution.certificate, solution.history
+        self.n_samples_fit_ = problem.home.n_rows
         self.loss_, self.l2_, self.l1_ = solution.loss, solution.l2, solution.l1
         return self
 
@@ -105,8 +107,7 @@ class LinearModel(BaseEstimator):
         rows = inputs.matrix(X)
         inputs.match_columns(self, X, reset=False)
         totals = scores(rows, np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_), self.n_jobs)
-        # Scorers pass no offset, so cross-validation leaves that of the held-out rows here.
-        offset = vars(self).get("_held_out_offset") if offset is None else offset
+        offset = self._held_out_offset if offset is None else offset
         if (offsets := inputs.per_row("offset", offset, *totals.shape)) is not None:
             if not np.isfinite(offsets).all():
                 row = np.argwhere(~np.isfinite(offsets))[0, 0]

@@ -65,4 +65,6 @@ def certify(
         )
     if not (np.isfinite(weights).all() and np.isfinite(levels).all()):
         raise DataError("coef or intercept holds NaN or infinity, so the model has no objective to bound.")
-    return fit.certify(*problem[:3], weights, np.resize(levels, shape[0]))
+    return fit.certify(
+        problem.home, problem.settings, problem.n_classes, weights, np.resize(levels, shape[0])
+    )

@@ -66,7 +66,7 @@ class Searching(LinearModel):
                 rows = rows[block.weight[rows] > 0]
                 weights = {"sample_weight": block.weight[rows]}
             model = copy.copy(self)._keep(problem, solution)
-            vars(model)["_held_out_offset"] = None if block.offset is None else block.offset[rows]
+            model._held_out_offset = None if block.offset is None else block.offset[rows]
             inputs.match_columns(model, X, reset=True)
             return -float(scorer(model, _safe_indexing(X, rows), y[rows], **weights))
 

@@ -92,7 +92,7 @@ l2_, l1_ : float
     The penalties that were used.
 loss_ : NamedTuple
     The loss, with the parameters that were used.
-n_features_in_ : int
+n_samples_fit_, n_features_in_ : int
 feature_names_in_ : ndarray of str
     Only if X had column names, all of them strings."""
 

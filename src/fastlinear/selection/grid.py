@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastlinear.base.errors import SettingsError
 
-type Candidates = Literal["auto"] | float | Sequence[float]
+type Candidates = str | float | Sequence[float]  # the only word is "auto"
 type Penalty = tuple[float, float]  # l2, l1
 
 L2_REACH = 1e4  # each way from the automatic l2: C from 1e-4 to 1e4
@@ -41,7 +41,7 @@ def penalty_grid(l2: Candidates, l1: Candidates, count: int, scales: Penalty, wi
         raise SettingsError(f"n_penalties must be from 2 to {MOST_PENALTIES}, not {count!r}.")
     if is_auto(l1):
         # With more columns than rows, a weak l1 only interpolates.
-        l1s = _given("l1", scales[1] * np.geomspace(1, 1e-2 if wide else 1e-4, count))
+        l1s = _given("l1", scales[1] * np.geomspace(1, 1e-3 if wide else 1e-4, count))
     else:
         l1s = _given("l1", l1)
     if not is_auto(l2):

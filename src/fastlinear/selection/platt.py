@@ -48,16 +48,17 @@ def platt_scaling(
     if splits is None:
         home = home.view(RandomFolds(FOLDS, settings.random_state, stratified=True))
         splits = k_fold(FOLDS)
-    try:
-        folds = Folds(home, replace(settings, l2=solution.l2, l1=solution.l1), n_classes, splits)
-    except DataError as error:
-        raise DataError(f"Probabilities need held-out scores, so two or more rows a class. {error}") from None
+    folds = Folds(home, replace(settings, l2=solution.l2, l1=solution.l1), n_classes, splits)
 
     def held_out(fold: Fold) -> Scored:
         # No warm start: a fit cut short would remember the rows that it is to score.
-        return scored_rows(fold.test, fit(fold.train, fold.settings, n_classes))
+        return scored_rows(fold.test, fit(fold.train, folds.settings, n_classes))
 
-    return fit_sigmoids(joined(folds.map(held_out)), settings.n_jobs)
+    try:
+        scored = joined([piece for batch in folds for piece in batch.map(held_out)])
+    except DataError as error:
+        raise DataError(f"Probabilities need held-out scores, so two or more rows a class. {error}") from None
+    return fit_sigmoids(scored, settings.n_jobs)
 
 
 def fit_sigmoids(scored: Scored, n_jobs: int | None = None) -> Platt:
