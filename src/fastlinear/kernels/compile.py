@@ -24,7 +24,9 @@ type Function = Callable[..., Any]
 
 @cache
 def _digest(folder: Path) -> bytes:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))).digest()
+    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
+    shared = folder.name in SHARED_ROOMS
+    return hashlib.sha256(b"".join(text for text in sources if shared or b"kernels.compile" in text)).digest()
 
 
 class _Cache(FunctionCache):

@@ -10,7 +10,7 @@ from fastlinear.base.threads import stop_if_cancelled
 from fastlinear.kernels.compile import Function, by_type, kernel
 from fastlinear.kernels.matrix import Csr, Dense, Matrix
 from fastlinear.kernels.rows import entry, for_storage, prefetch_place, prefetch_row, run_axpy, span
-from fastlinear.kernels.simd import WIDTH, load, minus, muladd, plus, splat, store, times
+from fastlinear.kernels.simd import WIDTH, load, minus, muladd, plus, splat, store, times, total
 
 TILE_VALUES = 2**20
 
@@ -66,6 +66,33 @@ def _class_moments(X: Matrix, start: int, stop: int, h: Floats, shift: Floats, s
             x -= shift[j]
             run_axpy(x, h, (i - start) * classes, sums, 2 * np.int64(j) * classes, classes)
             run_axpy(x * x, h, (i - start) * classes, sums, (2 * np.int64(j) + 1) * classes, classes)
+
+
+@kernel
+def scaled_sq_norms(X: Matrix, start: int, stop: int, shift: Floats, scale: Floats, out: Floats) -> None:
+    """Write each row's sum of ((x - shift) * scale)^2 over its stored entries."""
+    for i in range(start, stop):
+        out[i] = _scaled_sq_norm(X, i, shift, scale)
+
+
+@by_type
+def _scaled_sq_norm(X: Any, i: Any, shift: Any, scale: Any) -> Function:
+    def dense(X: Dense, i: int, shift: Floats, scale: Floats) -> float:
+        d, sums = X.values.shape[1], splat(0.0)
+        for j in range(0, d, WIDTH):
+            x = times(minus(load(X.values, i * d + j, d - j), load(shift, j, d - j)), load(scale, j, d - j))
+            sums = muladd(x, x, sums)
+        return total(sums)
+
+    def sparse(X: Csr, i: int, shift: Floats, scale: Floats) -> float:
+        sums = 0.0
+        for k in range(*span(X, i)):
+            j, x = entry(X, i, k)
+            x = (x - shift[j]) * scale[j]
+            sums = muladd(x, x, sums)
+        return sums
+
+    return for_storage(X, dense, sparse)
 
 
 def add_gram_by_tiles(

@@ -23,15 +23,16 @@ def uniform(seed: int, counter: int) -> float:
 
 
 @kernel
-def sample_by_size(sizes: Floats, first: int, threshold: float, seed: int, rows: Array, weights: Floats) -> int:
-    """Take rows with probability size / threshold, or surely if that is over 1, and return how many.
+def sample_by_size(h: Floats, leverage: Floats, first: int, threshold: float, seed: int, rows: Array, weights: Floats) -> int:
+    """Take rows with probability h * leverage / threshold, or surely if that is over 1; return how many.
 
-    Their numbers count from `first`, and their weights make sums unbiased.
+    Their numbers count from `first`, and their weights make sums of h unbiased. `leverage` may be empty.
     """
     count = np.uint64(0)
-    for i in range(sizes.size):
-        rows[count], weights[count] = first + i, max(sizes[i], threshold)
-        count += np.uint64(sizes[i] > threshold * uniform(seed, first + i))
+    for i in range(h.size):
+        least = threshold / leverage[i] if leverage.size else threshold
+        rows[count], weights[count] = first + i, max(h[i], least)
+        count += np.uint64(h[i] > least * uniform(seed, first + i))
     return count
 
 

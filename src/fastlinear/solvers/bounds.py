@@ -8,7 +8,7 @@ column. So the solver's dual variables are first repaired, and then both objecti
 data in float64. A constraint counts as met if it holds to within the rounding of its own sum.
 """
 
-from itertools import count
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +32,7 @@ from fastlinear.problem.softmax import softmax_bend, softmax_conjugate, softmax_
 from fastlinear.solvers import passes
 from fastlinear.solvers.data import Data
 from fastlinear.solvers.directions import conjugate_gradients
-from fastlinear.solvers.hessian import Hessian, Plan
+from fastlinear.solvers.hessian import Curvature, Hessian, Plan
 from fastlinear.solvers.job import Job, offsets_of
 from fastlinear.solvers.moments import Columns, GramPlan
 
@@ -183,23 +183,25 @@ def _pin(job: Job, weights: Floats, pinned: Array) -> Floats:
         wanted = None if penalty.smooth else (weights != 0) | (excess != 0) | ~penalty.bounded & (penalty.lasso == 0)
         if hessian is None:
             plan = Plan(GramPlan.of(data, len(pinned), data.home.n_rows, precise=True), False, 0.0)
-            hessian = Hessian(data, columns, source, plan, room, data.home.n_rows, no_ridge, 0)
-            hessian.factorise(no_ridge, 1e-200, job.fit_intercept, wanted)
+            hessian = Hessian(data, columns, Curvature(source, room, data.home.n_rows), plan, no_ridge, 0)
+            hessian.penalise(no_ridge, 1e-100, job.fit_intercept)
+            hessian.factorise(wanted)
         elif wanted is not None:
-            hessian.factorise(no_ridge, 1e-200, job.fit_intercept, wanted | hessian.moving)
+            hessian.factorise(wanted | hessian.moving)
         step = _class_repair_step(job, data, hessian, excess) if job.softmax else hessian.solve(excess)
     return sizes
 
 
 def _class_repair_step(job: Job, data: Data, hessian: Hessian, excess: Floats) -> Floats:
-    rounds = count()
-
     def multiply(direction: Floats) -> Floats:
         product = data.run_pass(passes.hessian_product, "dual", direction)
         product[-1] *= job.fit_intercept
         return product if hessian.moving is None else product * hessian.moving
 
-    return conjugate_gradients(excess, multiply, hessian.solve, lambda _, share: share < 1e-6 or next(rounds) > 200)
+    for step, _, share in islice(conjugate_gradients(excess, multiply, hessian.solve), 200):
+        if share < 1e-6:
+            return step
+    return step
 
 
 def _repair_step(lane: Lane, form: Form, classes: int, width: int, step: Floats | None) -> tuple[Floats, float, float]:

@@ -64,18 +64,19 @@ def path(
     home: Home,
     settings: Settings,
     n_classes: int = 0,
-    penalties: Iterable[tuple[float, float]] | None = None,
+    penalties: Iterable[tuple[float, ...]] | None = None,
     *,
     start: Coefficients | None = None,
     on_round: RoundObserver | None = None,
 ) -> Generator[Solution]:
-    """Yield a solution for each (l2, l1), each solved from the one before. Go from strong to weak."""
+    """Yield a solution for each (l2, l1) or (l2, l1, tol), each solved from the one before. Go from strong to weak."""
     began = time.perf_counter()
     with ExitStack() as stack:
         stack.enter_context(single_threaded_blas())
         problem = pose(home, settings, n_classes)
         solving = stack.enter_context(closing(_Solving(problem, start, on_round, began)))
-        for l2, l1 in [(problem.penalty.l2, problem.penalty.l1)] if penalties is None else penalties:
+        for l2, l1, *own_tol in [(problem.penalty.l2, problem.penalty.l1)] if penalties is None else penalties:
+            settings = replace(settings, tol=own_tol[0]) if own_tol else settings
             outcome = solving.run(float(l2), float(l1), settings.tol)
             certificate = outcome.certificate(settings.tol)
             if not certificate.converged:

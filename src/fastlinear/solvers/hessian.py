@@ -12,17 +12,19 @@ each class, and leaves out the terms between classes.
 """
 
 from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.base.threads import in_parallel
-from fastlinear.blocks.seam import Lane
 from fastlinear.kernels.cholesky import factorised, solve_in_place
-from fastlinear.solvers.data import FLOP_WORK, ROUND_WORK, Data
-from fastlinear.solvers.moments import Columns, GramPlan, Moments, Weighting, gram, moments
+from fastlinear.solvers.data import FLOP_WORK, LANE_WORK, Data
+from fastlinear.solvers.moments import Columns, GramPlan, Moments, Sample, Weighting, gram, moments, total_weight
+from fastlinear.solvers.solver import T
 
 ROWS_PER_COLUMN = 8  # the least sample whose Gram matrix resembles the whole's
+WHOLE_BLOCK_WORTH = 8  # allowances: it needs no conjugate gradients
 SPARE_BYTES = 60e6  # for blocks, beyond a share of the data's own size
 
 
@@ -41,87 +43,87 @@ class Plan:
         """The widest block, and then the largest sample, that the allowance and the memory buy."""
         spare = SPARE_BYTES + 1.5 * data.home.n_entries * data.home.deals_rows
 
-        def plan(width: int, rows: float, shared: bool) -> Plan:
+        def plan(width: int, shared: bool, rows: float = 0) -> Plan:
             blocks = 1 if shared else data.outputs
-            one = GramPlan.of(data, width, min(rows, curved_rows), precise)
-            cost = data.cost(one.work, 2 * width**2) + factor_work(width) / min(blocks, data.home.n_lanes)
+            one = GramPlan.of(data, width, min(rows or ROWS_PER_COLUMN * width, curved_rows), precise)
+            cost = data.cost(one.work, width**2) + factor_work(width) / min(blocks, data.home.n_lanes)
             fits = 8 * width**2 * (2 * blocks + 3) <= spare
-            return cls(one, shared, blocks * cost if fits else np.inf)
+            return cls(one, shared, blocks * cost if fits else inf)
 
         width, shared = data.n_columns, shared or data.outputs == 1
-        # A whole block needs no conjugate gradients, so it is worth more than a part of one.
         for share_block in shared, True:
-            if (best := plan(width, ROWS_PER_COLUMN * width, share_block)).cost <= 8 * allowance:
+            if (least := plan(width, share_block)).cost <= T("WB", WHOLE_BLOCK_WORTH) * allowance:
                 break
         else:
-            width = min(width // 2, 4096)
-            while width > 8 and plan(width, ROWS_PER_COLUMN * width, shared).cost > allowance:
+            width = min(width // 2, int((2 * allowance / FLOP_WORK) ** (1 / 3)), 4096)
+            while (least := plan(width, shared)).cost > allowance and width > 8:
                 width = width * 3 // 4
-            best = plan(width, ROWS_PER_COLUMN * width, shared)
-        if (whole := plan(width, curved_rows, best.shared)).cost <= 1.5 * max(allowance, best.cost):
-            return whole
-        affordable = np.interp(allowance, [best.cost, whole.cost], [best.gram.rows, curved_rows])
-        return plan(width, affordable, best.shared)
+        if (most := plan(width, least.shared, curved_rows)).cost <= 1.5 * max(allowance, least.cost):
+            return most
+        share = max(allowance - least.cost, 0) / (most.cost - least.cost)
+        return plan(width, least.shared, least.gram.rows + share * (curved_rows - least.gram.rows))
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """The rows' curvatures: the state that holds them, their weighted sum, and how many are not zero."""
+
+    source: str
+    total: float
+    rows: int
+    uniform: bool = False  # the same on every row, so that the columns' plain moments serve
 
 
 class Hessian:
-    def __init__(
-        self,
-        data: Data,
-        columns: Columns,
-        source: str,
-        plan: Plan,
-        curvature: float,
-        curved_rows: int,
-        ridge: Floats,
-        seed: int,
-        diagonal: Moments | None = None,
-    ) -> None:
-        """Measure the data. `diagonal` spares a round where the columns' moments are known already."""
+    def __init__(self, data: Data, columns: Columns, curvature: Curvature, plan: Plan, ridge: Floats, seed: int) -> None:
         self.data, self.columns, self.plan = data, columns, plan
         width, outputs = plan.gram.width, data.outputs
-        self.complete = width == data.n_columns
-        self.sampled = plan.gram.rows < curved_rows
-        if self.complete:
-            self.block = np.arange(width)
-            self.mass, self.mean, self.spread = np.zeros(outputs), *np.zeros((2, width, outputs))
+        self.complete, self.sampled = width == data.n_columns, plan.gram.rows < curvature.rows
+        self.jitter = 1e-14 if plan.gram.precise else 1e-6
+        if self.complete or curvature.uniform:
+            mean, variance = (np.repeat(moment[:, None], outputs, 1) for moment in (columns.mean, columns.variance))
+            found = Moments(np.full(outputs, curvature.total), mean, curvature.total * variance)
         else:
-            self.mass, self.mean, self.spread = diagonal or moments(data, Weighting(source, outputs), columns.shift)
-            stiffness = self.spread.sum(axis=1) / (ridge[:-1, 0] + 1e-12 * curvature * columns.sq_size + 1e-300)
-            stiffness[ridge[:-1, 0] == 0] = self.spread.sum(axis=1)[ridge[:-1, 0] == 0] * 1e12
+            found = moments(data, Weighting(curvature.source, outputs), columns.shift)
+        self.mass, self.mean, self.spread = found
+        self.block = np.arange(width)
+        if not self.complete:
+            stiffness = self.spread.sum(axis=1) / (ridge[:-1, 0] + 1e-12 * ridge.max() + 1e-100)
             self.block = np.sort(np.argpartition(-stiffness, width)[:width])
             data.charge(20 * data.n_columns)
-        self.scale = columns.sq_size[self.block] ** -0.5
-        self.grams: list[Floats] = []
-        for k in [-1] if plan.shared else range(outputs):
-            weighting = Weighting(source, outputs, k)
-            total = curvature if outputs == 1 else data.run_rows(_total, weighting)
-            threshold = total / plan.gram.rows if self.sampled else 0.0
-            mass, mean, centred = gram(data, weighting, columns, self.block, plan.gram, threshold, seed)
-            if self.sampled:
-                # The sample can miss a rare column altogether, and the step along it would be huge.
-                typical = total * columns.variance[self.block] if self.complete else self.spread[self.block].mean(axis=1) if k < 0 else self.spread[self.block, k]
-                np.fill_diagonal(centred, np.maximum(centred.diagonal(), (0.05 if self.complete else 0.5) * typical * self.scale**2))
-            if self.complete:
-                chosen = slice(None) if k < 0 else slice(k, k + 1)
-                self.mass[chosen], self.mean[:, chosen] = mass, (mean if mass else columns.mean)[:, None]
-            self.grams.append(centred)
+        self.grams = [self._measure(curvature, k, seed) for k in ([-1] if plan.shared else range(outputs))]
+
+    def _measure(self, curvature: Curvature, k: int, seed: int) -> Floats:
+        weighting = Weighting(curvature.source, self.data.outputs, k)
+        chosen, levered = slice(None) if k < 0 else slice(k, k + 1), self.sampled and self.complete
+        threshold = total_weight(self.data, weighting, levered) / self.plan.gram.rows if self.sampled else 0.0
+        sample = Sample(threshold, levered, seed)
+        mass, mean, centred = gram(self.data, weighting, self.columns, self.block, self.plan.gram, sample)
+        if self.sampled and not levered:
+            # The sample can miss a rare column, and the step along it would be huge.
+            least = 0.7 * self.spread[self.block, chosen].mean(axis=1)
+            np.fill_diagonal(centred, np.maximum(centred.diagonal(), least))
+        if self.complete and mass > 0 and not curvature.uniform:
+            self.mass[chosen], self.mean[:, chosen] = mass, mean[:, None]
+        return centred
 
     @property
     def exact(self) -> bool:
         return self.complete and not self.sampled and self.data.outputs == 1
 
-    def factorise(self, ridge: Floats, least_mass: float, intercept: bool, moving: Array | None = None) -> None:
-        """Prepare to solve with `ridge` added, for the weights flagged `moving` or for all."""
-        self.intercept, self.moving = intercept, moving
-        self.damped_mass = np.maximum(self.mass, least_mass)
-        # Rounding in the centring, and columns that are constant, leave nothing below this.
-        floor = self.damped_mass.max() * np.where(self.columns.variance > 0, 1e-13, 1e-8) * self.columns.sq_size
-        added = np.maximum(ridge[:-1, 0], floor * (ridge[:-1, 0] == 0))
+    def penalise(self, ridge: Floats, least_mass: float, intercept: bool) -> None:
+        """Add `ridge` to the diagonal, and whatever keeps the model positive definite."""
+        self.intercept, self.damped_mass = intercept, np.maximum(self.mass, least_mass)
+        self.added = ridge[:-1, 0]
+        if not self.added.all():
+            floor = np.where(self.columns.variance > 0, 1e-13, 1e-8) * self.columns.sq_size
+            self.added = np.where(self.added > 0, self.added, self.damped_mass.max() * floor)
+
+    def factorise(self, moving: Array | None = None) -> None:
+        """Prepare to solve, for the weights flagged `moving` or for all."""
+        self.moving, added = moving, self.added[self.block]
         if not self.complete:
-            self.inverse_diagonal = (1.0 if moving is None else moving[:-1]) / (self.spread + added[:, None])
-        added = added[self.block] * self.scale**2
-        jitter = 1e-14 if self.plan.gram.precise else 1e-6
+            self.inverse_diagonal = T("TW", 0.1) / (self.spread + self.added[:, None])
         count = len(self.grams) if moving is None else self.data.outputs
         self.subsets = [None if moving is None else np.flatnonzero(moving[self.block, k]) for k in range(count)]
         self.factors: list[Floats] = [np.empty(0)] * count
@@ -130,22 +132,21 @@ class Hessian:
             for k in range(share, count, threads):
                 centred, subset = self.grams[k % len(self.grams)], self.subsets[k]
                 if subset is None:
-                    self.factors[k] = factorised(centred, added, jitter)
+                    self.factors[k] = factorised(centred, added, self.jitter)
                 else:
-                    self.factors[k] = factorised(centred[subset][:, subset].copy(), added[subset], jitter)
+                    self.factors[k] = factorised(centred[subset].take(subset, 1), added[subset], self.jitter)
 
         work = factor_work(len(self.block))
-        threads = min(count, self.data.home.n_lanes) if work > 10 * ROUND_WORK and self.data.home.deals_rows else 1
+        threads = min(count, self.data.home.n_lanes) if work > 4 * LANE_WORK and self.data.home.deals_rows else 1
         in_parallel(factorise_share, threads)
         self.data.charge(work * -(-count // threads) + 10 * self.data.size)
-        if not intercept:
+        if not self.intercept:
             self.solved_mean = self._solve_centred(self.mean)
             self.mean_gain = self.damped_mass / (1 + self.damped_mass * np.vecdot(self.mean, self.solved_mean, axis=0))
 
     def _solve_centred(self, pull: Floats) -> Floats:
-        solution = np.zeros_like(pull) if self.complete else pull * self.inverse_diagonal
-        scaled = np.ascontiguousarray(pull[self.block].T * self.scale)
-        for k, x in enumerate(scaled):
+        parts = (pull if self.complete else pull[self.block]).T.copy()
+        for k, x in enumerate(parts):
             factor, subset = self.factors[k % len(self.factors)], self.subsets[k % len(self.factors)]
             if subset is None:
                 solve_in_place(factor, x)
@@ -153,8 +154,11 @@ class Hessian:
                 solve_in_place(factor, part := x[subset])
                 x[:] = 0
                 x[subset] = part
-        solution[self.block] = (scaled * self.scale).T
         self.data.charge((len(self.block) ** 2 / 2 + 6 * len(pull)) * pull.shape[1])
+        if self.complete:
+            return parts.T
+        solution = pull * self.inverse_diagonal
+        solution[self.block] = parts.T
         return solution
 
     def solve(self, pull: Floats) -> Floats:
@@ -163,11 +167,7 @@ class Hessian:
         if self.intercept:
             step[:-1] = self._solve_centred(pull[:-1] - self.mean * pull[-1])
             step[-1] = pull[-1] / self.damped_mass - np.vecdot(self.mean, step[:-1], axis=0)
-        else:  # Sherman and Morrison put the means back
-            centred = self._solve_centred(pull[:-1])
-            step[:-1] = centred - self.solved_mean * (self.mean_gain * np.vecdot(self.mean, centred, axis=0))
+            return step
+        centred = self._solve_centred(pull[:-1])  # Sherman and Morrison put the means back
+        step[:-1] = centred - self.solved_mean * (self.mean_gain * np.vecdot(self.mean, centred, axis=0))
         return step
-
-
-def _total(lane: Lane, weighting: Weighting) -> float:
-    return sum(float(weighting.of(part).sum()) for part in lane)

@@ -9,7 +9,7 @@ import numpy as np
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.blocks.seam import Lane, Part
 from fastlinear.kernels.columns import places_of
-from fastlinear.kernels.gram import add_gram_by_pairs, add_gram_by_tiles, add_moments, mirrored
+from fastlinear.kernels.gram import add_gram_by_pairs, add_gram_by_tiles, add_moments, mirrored, scaled_sq_norms
 from fastlinear.kernels.sampling import sample_by_size
 from fastlinear.solvers.data import DENSE_ENTRY_WORK, FLOP_WORK, Data
 
@@ -58,6 +58,18 @@ def _moments(lane: Lane, weighting: Weighting, outputs: int, shift: Floats) -> t
     return mass, sums
 
 
+def total_weight(data: Data, weighting: Weighting, levered: bool) -> float:
+    return data.run_rows(_total_weight, weighting, levered)
+
+
+def _total_weight(lane: Lane, weighting: Weighting, levered: bool) -> float:
+    total = 0.0
+    for part in lane:
+        h = weighting.of(part).reshape(-1)
+        total += float(h @ part.array("leverage")[part.rows] if levered else h.sum())
+    return total
+
+
 @dataclass(frozen=True)
 class Columns:
     """Each column's mean and variance under p. They centre and scale the solver, never the problem."""
@@ -82,6 +94,27 @@ class Columns:
         return np.where(self.variance > 0, self.variance, np.where(self.mean == 0, 1, self.mean**2))
 
 
+def store_leverage(data: Data, columns: Columns) -> None:
+    """Give each row its squared length in the columns' own units: a sample must not miss the long ones."""
+    centre = columns.mean if data.home.dense else columns.shift
+    scale = (columns.sq_size + (columns.mean - centre) ** 2) ** -0.5
+    data.run(_store_leverage, centre, scale, work=data.product_work / data.outputs**0.5)
+
+
+def _store_leverage(lane: Lane, centre: Floats, scale: Floats) -> None:
+    for part in lane:
+        scaled_sq_norms(part.block.X, part.start, part.stop, centre, scale, leverage := part.array("leverage"))
+        leverage[part.rows] += 1 + len(scale) / 8  # so that no row stands for very many
+
+
+class Sample(NamedTuple):
+    """Rows are taken by their weight, times their leverage if `levered`; surely from `threshold` up."""
+
+    threshold: float
+    levered: bool
+    seed: int
+
+
 class GramPlan(NamedTuple):
     width: int
     rows: float
@@ -99,33 +132,33 @@ class GramPlan(NamedTuple):
 
 
 def gram(
-    data: Data, weighting: Weighting, columns: Columns, block: Array, plan: GramPlan, threshold: float, seed: int
+    data: Data, weighting: Weighting, columns: Columns, block: Array, plan: GramPlan, sample: Sample
 ) -> tuple[float, Floats, Floats]:
-    """Return the mass, the block's means, and its Gram matrix about them in units of each column's size.
-
-    Rows are sampled by their weight, and those of at least `threshold` are all taken.
-    """
+    """Return the mass, the block's means, and its Gram matrix about them."""
     shift = (columns.shift if plan.by_pairs else columns.mean)[block]
     scale = columns.sq_size[block] ** -0.5
     frame = places_of(block, data.n_columns), shift, scale
-    sums = data.run(_gram, weighting, plan, frame, threshold, seed, work=plan.work, result_size=2 * len(block) ** 2)
+    sums = data.run(_gram, weighting, plan, frame, sample, work=plan.work, result_size=len(block) ** 2)
     data.charge(6 * len(block) ** 2)
     sums = mirrored(sums) if plan.by_pairs else sums.astype(np.float64, copy=False)
     mass = float(sums[-1, -1])
     mean = sums[-1, :-1] / max(mass, 1e-300)
     centred = np.multiply.outer(sums[-1, :-1], -mean)
     centred += sums[:-1, :-1]
+    centred *= np.multiply.outer(1 / scale, 1 / scale)
     return mass, shift + mean / scale, centred
 
 
 def _gram(
-    lane: Lane, weighting: Weighting, plan: GramPlan, frame: tuple[Array, ...], threshold: float, seed: int
+    lane: Lane, weighting: Weighting, plan: GramPlan, frame: tuple[Array, ...], sample: Sample
 ) -> Array:
     sums = np.zeros((plan.width + 1, plan.width + 1), np.float64 if plan.precise else np.float32)
     for part in lane:
         h = weighting.of(part).reshape(-1)
         rows, weights = np.empty(len(h) + 1, np.int64), np.empty(len(h) + 1)
-        count = sample_by_size(h, part.start, threshold, seed + part.block.first_row, rows, weights)
+        leverage = part.array("leverage")[part.rows] if sample.levered else h[:0]
+        seed = sample.seed + part.block.first_row
+        count = sample_by_size(h, leverage, part.start, sample.threshold, seed, rows, weights)
         add = add_gram_by_pairs if plan.by_pairs else add_gram_by_tiles
         add(part.block.X, rows[:count], weights[:count], frame[0], frame[1], frame[2], sums)
     return sums

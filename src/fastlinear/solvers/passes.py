@@ -149,12 +149,23 @@ def _evaluate_classes(part: Part, weights: Floats, request: Request, v: Floats, 
         totals[3:] += (p @ -np.expm1(-losses)) / classes, len(y)
 
 
-def along_line(lane: Lane, form: Form, request: Request) -> Floats:
+def along_line(lane: Lane, form: Form, classes: int, request: Request) -> Floats:
     """The loss, its slope and its curvature, `request.step` of the way from the current scores to the trial."""
-    totals = np.zeros(3)
+    totals, slots = np.zeros(3), (f"scores {1 - request.slot}", f"scores {request.slot}")
     for part in lane:
-        names = "target", "p", "centre" if request.q else "dual", f"scores {1 - request.slot}", f"scores {request.slot}"
-        totals += _along_line(form, part.start, part.stop, request, *map(part.array, names))
+        if classes == 1:
+            names = "target", "p", "centre" if request.q else "dual", *slots
+            totals += _along_line(form, part.start, part.stop, request, *map(part.array, names))
+            continue
+        for start, stop in _class_tiles(part, classes, request.stride):
+            y, p = part.array("target")[start:stop], part.array("p")[start:stop]
+            before, trial = (part.array(slot, classes)[start:stop] for slot in slots)
+            move = trial - before
+            probabilities, losses, pulls = np.empty_like(move), np.empty(len(y)), np.empty_like(move)
+            softmax_rows(y, before + request.step * move, probabilities, losses)
+            softmax_duals(y, p, probabilities, pulls)
+            softmax_bend(p, probabilities, bent := move.copy())
+            totals += p @ losses, -np.vdot(pulls, move), np.vdot(bent, move)
     return totals
 
 
@@ -214,18 +225,3 @@ def _hessian_product(X: Matrix, start: int, stop: int, h: Floats, w: Floats, out
                 axpy(X, i, pulls[i - first], out)
                 total += pulls[i - first]
     out[-1] += total
-
-
-def classes_along_line(lane: Lane, classes: int, request: Request) -> Floats:
-    totals = np.zeros(3)
-    for part in lane:
-        scores, before = (part.array(f"scores {slot}", classes) for slot in (request.slot, 1 - request.slot))
-        for start, stop in _class_tiles(part, classes, request.stride):
-            y, p = part.array("target")[start:stop], part.array("p")[start:stop]
-            move = scores[start:stop] - before[start:stop]
-            probabilities, losses, pulls = np.empty_like(move), np.empty(len(y)), np.empty_like(move)
-            softmax_rows(y, before[start:stop] + request.step * move, probabilities, losses)
-            softmax_duals(y, p, probabilities, pulls)
-            softmax_bend(p, probabilities, bent := move.copy())
-            totals += p @ losses, -np.vdot(pulls, move), np.vdot(bent, move)
-    return totals

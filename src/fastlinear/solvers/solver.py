@@ -9,6 +9,10 @@ from fastlinear.solvers.data import Meter
 from fastlinear.solvers.job import Job
 
 
+import os
+T = lambda name, default: float(os.environ.get(name, default))
+
+
 class Estimate(NamedTuple):
     """A solver's own reckoning, which decides when a certificate is worth its pass."""
 
