@@ -103,6 +103,18 @@ def test_a_hole_that_training_never_had_is_the_mean_and_is_reported(model, table
     np.testing.assert_allclose(found, model.decision_function(table.assign(age=table.age.mean())), atol=1e-8)
 
 
+def test_records_score_as_their_table_does(model, table):
+    records, expected = table[:3].to_dict("records"), model.decision_function(table[:3])
+    np.testing.assert_array_equal(model.decision_function(records), expected)
+    np.testing.assert_array_equal(model.decision_function(records[0]), expected[:1])
+
+
+def test_kept_columns_take_the_type_that_they_have_in_the_first_input(model, table, tmp_path):
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    model.write_predictions([table, tmp_path / "rows.csv"], tmp_path / "p.parquet", keep="age")
+    assert pd.read_parquet(tmp_path / "p.parquet").age.tolist() == 2 * table.age.tolist()
+
+
 def test_a_stray_word_among_numbers_is_placed(model, table):
     with pytest.raises(DataError, match=r"row 1 .*'age': 'old' is not a number. Correct the cell.$"):
         model.predict(table[:2].assign(age=["30", "old"]))

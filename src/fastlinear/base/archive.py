@@ -44,7 +44,7 @@ def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
 
     A link is followed, and an earlier file's permissions are kept. A pipe or device is written directly.
     """
-    if (given := Path(path)).exists() and not given.is_file():
+    if (given := Path(path).expanduser()).exists() and not given.is_file():
         with _blaming(path, given), io.BufferedWriter(_Stream(given, "w")) as file:
             yield file
         return
@@ -110,7 +110,7 @@ def _without_arrays(value: Any, place: Place, arrays: dict[Place, Array]) -> Any
 def read_archive(path: FilePath, kind: str) -> dict[str, Any]:
     """Return what `write_archive` was given. A foreign, damaged or newer file raises ModelFileError."""
     foreign = ModelFileError(f"{os.fspath(path)} is not a fastlinear {kind}. Check the file's name.")
-    with Path(path).open("rb") as file:
+    with Path(path).expanduser().open("rb") as file:
         if not b"PK".startswith(file.read(2)):
             raise foreign
         with reporting_damage(path, kind), zipfile.ZipFile(file) as archive:

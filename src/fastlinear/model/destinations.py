@@ -14,7 +14,7 @@ def check_destination(path: FilePath, *inputs: Any, stream: bool = False) -> Non
 
     A `stream` may go to "-", which is standard output.
     """
-    name, target = os.fspath(path), Path(path)
+    name, target = os.fspath(path), Path(path).expanduser()
     if name == "-" and stream:
         return
     if name == "-":

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fastlinear.base.arrays import Floats
+from fastlinear.base.errors import DataError
 from fastlinear.selection import metrics
 
 if TYPE_CHECKING:
@@ -12,7 +13,12 @@ if TYPE_CHECKING:
 class Scored(NamedTuple):
     y: Floats  # a class is its position among the model's classes
     scores: Floats  # rows x outputs
-    weight: Floats | None
+    weight: Floats
+
+    def checked(self) -> Scored:
+        if not self.weight.any():
+            raise DataError("No row to evaluate has a label and a weight above 0. Check those columns.")
+        return self
 
     def ranking(self, model: Model) -> Floats:
         """Return what orders rows for ROC: one number a row for two classes, or else one for each class."""

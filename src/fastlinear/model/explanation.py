@@ -30,6 +30,7 @@ def ranked(model: Model, count: int | None) -> tuple[Array, Array, list[str], Fl
 
 
 def largest(model: Model, count: int | None) -> list[dict[str, Any]]:
+    require_count("The number of coefficients", count or 0, least=0)
     outputs, columns, names, values = ranked(model, count)
     rows = [
         {"feature": name, "coefficient": value, "scaled": scaled}

@@ -71,8 +71,10 @@ def files_named(data: Any) -> list[str]:
 
 
 def refuse_options(options: Mapping[str, Any], allowed: Sequence[str], data: str) -> None:
-    if stray := [f"{name}={value!r}" for name, value in options.items() if name not in allowed]:
-        raise SettingsError(f"{stray[0]} does not apply to {data}. Leave it out.")
+    for name, value in options.items():
+        if name not in allowed:
+            option = f"{name}={value!r}" if isinstance(value, str | int | tuple) else name
+            raise SettingsError(f"{option} does not apply to {data}. Leave it out.")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlinear.base.archive import FilePath
 from fastlinear.base.arrays import Array, Floats
-from fastlinear.base.errors import DataError, SettingsError
+from fastlinear.base.errors import SettingsError
 from fastlinear.base.wording import counted, listed, printable
 from fastlinear.model.inputs import Inputs, Request, Rows
 from fastlinear.problem.certificate import Certificate
@@ -198,6 +198,5 @@ class Model:
             (rows.block.y, found, np.ones(len(found)) if rows.block.weight is None else rows.block.weight)
             for rows, found in self._scored_batches(data, options, labelled=True)
         ]
-        if not any(weight.any() for _, _, weight in pieces):
-            raise DataError("There is no row with a label and a weight above 0 to evaluate. Check the data.")
-        return Scored(*map(np.concatenate, zip(*pieces, strict=True)))
+        pieces = pieces or [(np.empty(0), np.empty((0, len(self.coef))), np.empty(0))]
+        return Scored(*map(np.concatenate, zip(*pieces, strict=True))).checked()

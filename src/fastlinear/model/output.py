@@ -17,7 +17,7 @@ lazy import pyarrow.csv as arrow_csv
 lazy import pyarrow.parquet as parquet
 
 from fastlinear.base.archive import FilePath, atomic_write
-from fastlinear.base.errors import SettingsError
+from fastlinear.base.errors import DataError, SettingsError
 from fastlinear.readers import arrow
 
 # A spreadsheet runs a cell that starts like this, unless it is just a signed number.
@@ -46,7 +46,7 @@ def write_rows(batches: Iterable[pa.RecordBatch], path: FilePath) -> int:
     batches = iter(batches)
     first, rows = next(batches), 0
     with _opened(path, suffixes[-1]) as file:
-        if suffixes[-1] in (".parquet", ".pq"):
+        if is_parquet := suffixes[-1] in (".parquet", ".pq"):
             labels = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
             writer = parquet.ParquetWriter(file, first.schema, use_dictionary=labels)
         else:
@@ -57,11 +57,20 @@ def write_rows(batches: Iterable[pa.RecordBatch], path: FilePath) -> int:
             for batch in chain([first], batches):
                 if writing:
                     writing.result()
-                writing = pool.submit(writer.write_batch, batch)
+                writing = pool.submit(writer.write_batch, _typed_as(first, batch) if is_parquet else batch)
                 rows += batch.num_rows
             if writing:
                 writing.result()
     return rows
+
+
+def _typed_as(first: pa.RecordBatch, batch: pa.RecordBatch) -> pa.RecordBatch:
+    try:
+        return batch if batch.schema == first.schema else batch.cast(first.schema)
+    except pa.ArrowException as error:
+        raise DataError(
+            f"A kept column changes its type between inputs ({error}). Write CSV instead."
+        ) from None
 
 
 @contextmanager
@@ -106,7 +115,7 @@ def _inert(cells: pa.Array) -> pa.Array:
         return _inert(cells.dictionary).take(cells.indices)
     if pa.types.is_primitive(cells.type) or pa.types.is_decimal(cells.type):
         return cells
-    if pa.types.is_nested(cells.type):
+    if pa.types.is_nested(cells.type) or "binary" in str(cells.type):
         cells = pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()])
     cells = cells.cast(pa.string())
     suspect = pc.match_substring_regex(cells, FORMULA)

@@ -2,10 +2,10 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from contextlib import closing
 from dataclasses import dataclass, field, fields, replace
-from itertools import pairwise, starmap
+from itertools import chain, pairwise, starmap
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,9 @@ class TableInputs:
         refuse_options(request.options, READ_OPTIONS, "scoring a table")
         featuriser = self.featuriser
         needed = [*featuriser.inputs, *[featuriser.target.column] * request.labelled]
-        table = open_table(data, ReadOptions(**request.options), expect=needed, n_jobs=request.n_jobs)
+        table = open_table(
+            _by_column(data), ReadOptions(**request.options), expect=needed, n_jobs=request.n_jobs
+        )
         for name in needed:
             table.find(name)
         keep = table.columns if EVERY_COLUMN in request.keep else list(map(table.find, request.keep))
@@ -125,6 +127,20 @@ class TableInputs:
 
 def unlabelled_note(count: int, featuriser: Featuriser) -> str:
     return f"Left out {counted(count, 'row')} with no value in the target {shown(featuriser.target.column)}."
+
+
+def _by_column(data: Any) -> Any:
+    """Turn one record or a list of them, as a service receives, into columns. Other data passes through."""
+
+    def is_record(item: Any) -> bool:
+        return isinstance(item, Mapping) and all(
+            isinstance(v, str) or not isinstance(v, Sized) for v in item.values()
+        )
+
+    records = data if isinstance(data, list) else [data]
+    if not records or not all(map(is_record, records)):
+        return data
+    return {name: [record.get(name) for record in records] for name in dict.fromkeys(chain(*records))}
 
 
 def _was_complete(feature: Feature) -> bool:

@@ -61,7 +61,7 @@ def fit_model(rows: TrainingRows, recipe: Recipe) -> Model:
     )
     if held_out is None:
         return model
-    return replace(model, held_out=measure(model, Scored(*scored_rows(held_out, solution))))
+    return replace(model, held_out=measure(model, Scored(*scored_rows(held_out, solution)).checked()))
 
 
 def _settings(rows: TrainingRows, recipe: Recipe) -> Settings:

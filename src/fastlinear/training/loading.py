@@ -64,7 +64,7 @@ def _text_block(data: Any, recipe: Recipe) -> tuple[PlainInputs, Block]:
     block = text.read()
     if _outside_domain(block.y, recipe).any() and all(Path(source).is_file() for source in files):
         for batch in SparseText(files, text.format).batches():  # only now are the lines needed
-            for row in np.flatnonzero(_outside_domain(batch.block.y, recipe)):
+            for row in np.flatnonzero(_outside_domain(batch.block.y, recipe)).tolist():
                 raise DataError(
                     f"{batch.place(row)}: the label {batch.block.y[row]:g} {_domain_fault(recipe)}"
                 )
