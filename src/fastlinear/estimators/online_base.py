@@ -214,6 +214,10 @@ def _encoded(y: Array, positions: dict[Any, float]) -> Floats:
     try:
         if y.size <= FEW_ROWS or y.dtype == object:
             return np.array([positions[label] for label in y.tolist()])
+        if len(positions) == 2 and y.dtype.kind in "biuf":
+            first, second = (y == label for label in positions)
+            if (first | second).all():
+                return second.astype(np.float64)
         distinct = np.unique(y)
         return np.array([positions[label] for label in distinct.tolist()])[np.searchsorted(distinct, y)]
     except KeyError:

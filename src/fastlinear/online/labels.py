@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from fastlinear.base.arrays import Array, Floats
+from fastlinear.base.arrays import Floats
 from fastlinear.base.errors import DataWarning
 from fastlinear.kernels.checks import LARGEST_VALUE
 from fastlinear.problem.losses import Loss
@@ -12,6 +12,7 @@ from fastlinear.problem.losses import Loss
 FIRST_LOOK, LATEST_LOOK = 32, 1024  # single labels that are gathered before a look, so that they stay cheap
 LEAST_EVIDENCE = 12  # changes of label that a shuffled stream would have shown
 SORTED_SHARE = 0.1  # of those
+TRUSTED_CHANGES = 10_000  # after which a stream of classes is taken to be shuffled
 
 
 def target_range(loss: Loss) -> tuple[float, float]:
@@ -34,7 +35,7 @@ class OrderWatch:
         self.rises = self.falls = 0
         self.waiting: list[float] = []
         self.patience = FIRST_LOOK
-        self.last: Array = np.empty(0)
+        self.last = np.nan
         self.warned = False
 
     def see_one(self, label: float) -> None:
@@ -44,12 +45,15 @@ class OrderWatch:
             self.see(np.empty(0))
 
     def see(self, y: Floats) -> None:
+        if self.counts.size and self.rises + self.falls > TRUSTED_CHANGES:
+            self.waiting.clear()
+            return
         labels, self.waiting = np.concatenate([self.waiting, y[~np.isnan(y)]]), []
         if self.warned or not labels.size:
             return
-        steps = np.diff(labels, prepend=self.last)
-        self.rises, self.falls = self.rises + int((steps > 0).sum()), self.falls + int((steps < 0).sum())
-        self.last = labels[-1:].copy()
+        self.rises += int(np.count_nonzero(labels[1:] > labels[:-1]) + (labels[0] > self.last))
+        self.falls += int(np.count_nonzero(labels[1:] < labels[:-1]) + (labels[0] < self.last))
+        self.last = float(labels[-1])
         if self.counts.size:
             self.counts = self.counts + np.bincount(labels.astype(np.intp), minlength=self.counts.size)
             expected = self.counts.sum() - self.counts @ self.counts / self.counts.sum()
