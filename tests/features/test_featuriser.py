@@ -191,6 +191,8 @@ def test_weights_offsets_and_exposures():
         ({"x": [1, 2, 3, 4], "y": ["0", "1", "1", "oops"]}, {}, "'oops' is not a number"),
         ({"x": [1, 2], "y": ["a", "b"]}, {"task": "regression"}, "predicts numbers"),
         ({"x": range(10_001), "y": range(10_001)}, {"task": "classification"}, "over 10,000 classes"),
+        ({"x": [1, 2], "y": [1, 2**60 + 1]}, {}, "too long to stay exact"),
+        ({"x": ["one", "two"]}, {"text": "x"}, "is in two rows"),
         ({"x": [[1], [2]]}, {}, "lists or records"),
         ({"y": [0, 1]}, {}, "no columns to learn from"),
         ({"price": [1, 2]}, {"drop": "prise"}, "Did you mean 'price'"),

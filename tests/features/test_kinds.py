@@ -88,6 +88,7 @@ def test_a_stray_cell_never_makes_numbers_a_category(tmp_path, cell, message, ro
         (["1.2.10", "1.3.11", "2.1.12"], "category, 3 values", "'1.2.10'"),
         ([None] * 3000 + [1.5, 2.5], "number, some missing", ""),
         (list(range(50)), "number", "identifier"),
+        (list(range(45_300, 45_400, 3)), "number", "If they are dates"),
         ([f"u{index}" for index in range(50)], "category, 50 values", "identifier"),
         (["New York City", "Oslo"] * 30, "category, 2 values", ""),
         (pd.Categorical([1, 2, 3]), "category, 3 values", ""),

@@ -169,10 +169,12 @@ MANY = "y,a\n" + "".join(f"1,{row}\n" for row in range(50_000))
         (gzip.compress(MANY.encode())[:-3000], "cut short"),
         (zstd.compress(MANY.encode())[:-3000], "cut short"),
         (b"PAR1 and no more", "cannot be read as Parquet"),
-        ('{"y": 1}\n{"y": \n{"y": 2}\n', "cannot be read as JSON Lines"),
+        ('{"y": 1}\n{"y": \n{"y": 2}\n', "line 2: .* is not a JSON object"),
+        ("y,a\nu,b\ny,a\nv,c\n", "line 3.*a copy of the header"),
+        ('{"y": 1, "a": 2}\n{"y": 0, "A": 1}\n', "key 'A' in two letter cases"),
         (b"PK\x03\x04", "workbook"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_broken_file_is_refused_with_its_cause(saved, content, message):
     with pytest.raises(DataError, match=message):
@@ -218,6 +220,11 @@ def test_pandas_columns_may_mix_types_and_have_any_name():
     frame = pd.DataFrame({0: [1, "a", None], "b": [1, 2, 3]}, index=[7, 8, 9])
     assert open_table(frame).columns == ["0", "b"]
     assert contents(frame, ("0",)) == {"0": ["1", "a", ""]}
+
+
+def test_pandas_intervals_and_periods_are_labels():
+    frame = pd.DataFrame({"a": pd.cut([1, 9], [0, 5]), "b": pd.period_range("2024-01", periods=2, freq="M")})
+    assert contents(frame, ("a", "b")) == {"a": ["(0, 5]", ""], "b": ["2024-01", "2024-02"]}
 
 
 def test_bad_sources_and_options_are_refused(tmp_path):

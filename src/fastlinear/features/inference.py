@@ -25,6 +25,7 @@ from fastlinear.readers.batch import Batch, shown
 SAMPLE_CELLS = 1000  # that are not missing, for each column
 
 FEW_VALUES = 20
+FIRST_SERIAL, LAST_SERIAL = 40_179, 49_310  # the years 2010 to 2034, as a spreadsheet numbers their days
 
 _WITH_UNIT = re.compile(
     r"[-+(]?(?P<before>[$€£¥₹]|[A-Z]{3} )? ?[-+]?\d[\d,.]*\)?"
@@ -174,11 +175,13 @@ def _word_count(text: str) -> float:
 
 def _number_notes(sample: Sample) -> Iterator[str]:
     numbers, name = sample.numbers, sample.column
-    if not numbers.size or (numbers != np.floor(numbers)).any() or np.isinf(numbers).any():
+    if not numbers.size or np.isinf(numbers).any():
         return
-    if re.search(r"(?i:(^|[\W_])date)|[a-z]Date", name) and (numbers > 20_000).all():
+    named_date = re.search(r"(?i:(^|[\W_])date)|[a-z]Date", name) and numbers.min() > 20_000
+    like_serials = numbers.size >= FEW_VALUES and FIRST_SERIAL <= numbers.min() < numbers.max() <= LAST_SERIAL
+    if named_date or like_serials:
         yield f"Column {shown(name)} is read as numbers. If they are dates, write them like 2024-01-31."
-    elif numbers.size >= 20 and np.unique(numbers).size == numbers.size:
+    elif numbers.size >= FEW_VALUES and np.unique(numbers).size == numbers.size and not (numbers % 1).any():
         named = re.search(r"(?i:(^|[\W_])(id|key|index|no)$|^id[\W_])|^ID|[a-z]I[dD]$", name)
         if named or np.ptp(numbers) < 1.5 * numbers.size:
             yield identifier_note(name)

@@ -69,6 +69,8 @@ class Plan:
         labels, *parts = statistics.parts
         target = draft.target.finish(labels, notes)
         features = [feature.finish(part, notes) for feature, part in zip(draft.features, parts, strict=True)]
+        if not any(feature.width for feature in features):
+            raise DataError(f"No word or value of {shown(features[0].label)} is in two rows. Add more rows.")
         return replace(draft, target=target, features=features, notes=notes)
 
     def without_a_pass(self, labels: LabelCounts, bits: int = 18) -> Featuriser:

@@ -100,9 +100,12 @@ class Target:
             classes = [*sorted(spelt.keys() - slips.keys())]
         else:
             numbers = sorted(map(float, counts))
-            if label_type == "int" and not all(
-                number.is_integer() and abs(number) < 2**63 for number in numbers
-            ):
+            if label_type == "int" and max(map(abs, numbers)) >= 2**53:
+                raise DataError(
+                    f"The classes of {name} are too long to stay exact as numbers. "
+                    f"Store them as strings, or for a CSV file pass categorical=[{self.column!r}]."
+                )
+            if label_type == "int" and not all(map(float.is_integer, numbers)):
                 label_type = "float"
             classes = list(map({"int": int, "float": float, "bool": bool}[label_type], numbers))
         if "NA" in classes and len(classes) > 2 and not spellings.are_codes(list(map(str, classes))):

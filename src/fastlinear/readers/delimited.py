@@ -32,7 +32,7 @@ TOTALS = {"total", "totals", "grand total", "sum"}
 
 
 @contextmanager
-def _text(stream: Any, name: str, encoding: str) -> Iterator[io.TextIOWrapper]:
+def unpacked_text(stream: Any, name: str, encoding: str) -> Iterator[io.TextIOWrapper]:
     """Unpack and decode a binary stream, and word what goes wrong in reading it."""
     compression = duck.compression_of(stream.peek(4))
     if compression != "none":
@@ -87,7 +87,7 @@ class DelimitedFile:
     def _lines(self) -> Iterator[str]:
         with ExitStack() as stack:
             stream = sys.stdin.buffer if self.name == "-" else stack.enter_context(self.path.open("rb"))
-            for line in stack.enter_context(_text(stream, self.name, self.options.encoding)):  # noqa: UP028
+            for line in stack.enter_context(unpacked_text(stream, self.name, self.options.encoding)):  # noqa: UP028
                 yield line  # `yield from` would close standard input
 
     def _records(self) -> Iterator[Record]:
@@ -116,6 +116,8 @@ class DelimitedFile:
                 continue
             positions = np.arange(done, done := done + len(cells[0]))
             batch = Batch(dict(zip(self.columns, cells, strict=True)), positions, origin, self.options, False)
+            if self.layout.has_header and len(self.columns) > 1:
+                _refuse_second_header(batch, self.layout.first_row)
             yield batch
         if batch:
             _refuse_totals(batch)
@@ -179,6 +181,18 @@ def _without_blank_rows(columns: list[arrow.Cells]) -> list[arrow.Cells]:
             return columns
     kept = arrow.from_numpy(np.flatnonzero(~blank))
     return [cells.take(kept) for cells in columns]
+
+
+def _refuse_second_header(batch: Batch, header: tuple[str, ...]) -> None:
+    """Files that were joined end to end leave their headers among the rows."""
+    same = np.ones(len(batch), np.bool_)
+    for cells, name in zip(batch.columns.values(), header, strict=True):
+        if name:
+            same &= arrow.flags(pc.equal(cells, arrow.from_strings([name]).cast(cells.type)[0]))
+            if not same.any():
+                return
+    cause = "starts a copy of the header. Remove it, or pass the files apart."
+    raise batch.fault(next(iter(batch.columns)), same.argmax(), cause)
 
 
 def _refuse_totals(batch: Batch) -> None:

@@ -1,9 +1,10 @@
 """Tables whose cells have types: Parquet and JSON Lines files, and frames in memory."""
 
+import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ lazy import pyarrow as pa
 from fastlinear.base.errors import DataError
 from fastlinear.readers import arrow, duck
 from fastlinear.readers.batch import Batch, Named, shown
+from fastlinear.readers.delimited import unpacked_text
 from fastlinear.readers.options import ReadOptions
 
 
@@ -26,11 +28,15 @@ class _QueriedFile:
         self.name, self.options = str(path), options
         self.notes: list[str] = []
 
+    def _explain(self) -> None:
+        """Raise a plainer error than DuckDB's, if one can be found."""
+
     @contextmanager
     def _worded_errors(self) -> Iterator[None]:
         try:
             yield
         except (duckdb.Error, OSError) as error:
+            self._explain()
             cause = shown(str(error).partition("\n")[0], 400)
             raise DataError(
                 f"{self.name} cannot be read as {self.format}: {cause}. Export it again."
@@ -61,10 +67,11 @@ class ParquetFile(_QueriedFile):
 
 
 class JsonLinesFile(_QueriedFile):
-    format = "JSON Lines, with an object on each line"
+    format = "JSON Lines"
 
     def __init__(self, path: Path, options: ReadOptions, compression: str, n_jobs: int | None) -> None:
         super().__init__(path, options)
+        self.path = path.absolute()
         source = (
             f"{duck.path_literal(path)}, compression='{compression}', records=true, hive_partitioning=false"
         )
@@ -80,13 +87,39 @@ class JsonLinesFile(_QueriedFile):
         )
         self.columns = list(types)
         self.sql = f"FROM read_json({source}, columns={{{columns}}})"
+        self._refuse_twin_keys(n_jobs)
+
+    def _refuse_twin_keys(self, n_jobs: int | None) -> None:
+        """DuckDB renames a key that differs from another only in case, and then finds nothing under it."""
+        lowered = set(map(str.lower, self.columns))
+        for name in self.columns:
+            key, _, suffix = name.rpartition("_")
+            if suffix.isdecimal() and key.lower() in lowered and key not in self.columns:
+                batches = self.batches(2**16, n_jobs)
+                if not any(arrow.present(batch.columns[name]).any() for batch in batches):
+                    raise DataError(f"{self.name} has the key {shown(key)} in two letter cases. Respell one.")
+
+    def _explain(self) -> None:
+        with self.path.open("rb") as file, unpacked_text(file, self.name, "utf-8") as lines:
+            for number, line in enumerate(lines, 1):
+                with suppress(ValueError, RecursionError):
+                    if line.isspace() or isinstance(json.loads(line), dict):
+                        continue
+                if number == 1 and line.startswith("["):  # DuckDB reads an array of objects too
+                    return
+                raise DataError(
+                    f"{self.name}, line {number}: {shown(line.strip())} is not a JSON object. "
+                    "Correct the line, or remove it."
+                )
 
 
 def _from_pandas(series: Any) -> arrow.Cells:
-    try:
-        return pa.array(series, from_pandas=True)
-    except pa.ArrowException, OverflowError:  # objects of several types
-        return pa.array(series.astype(object).map(str).where(series.notna()), pa.string(), from_pandas=True)
+    """Objects of several types, intervals and periods become the strings that a CSV file would hold."""
+    with suppress(pa.ArrowException, OverflowError):
+        cells = pa.array(series, from_pandas=True)
+        if not isinstance(getattr(cells.type, "value_type", cells.type), pa.BaseExtensionType):
+            return cells
+    return pa.array(series.astype(object).map(str).where(series.notna()), pa.string(), from_pandas=True)
 
 
 def _arrow_table(frame: Any) -> Any:
