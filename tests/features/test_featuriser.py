@@ -1,6 +1,8 @@
 import copy
 import json
 import pickle
+import subprocess
+import sys
 from contextlib import suppress
 from functools import reduce
 
@@ -219,3 +221,19 @@ def test_a_stream_needs_no_first_pass(frame):
     X = scored(from_document(*to_document(featuriser)), frame)
     assert X.shape[1] == len(featuriser.names()) == 2 + 256 + 45 + 256
     assert_array_equal(X[:, 0], frame.number.fillna(0))
+
+
+def test_files_are_featurised_without_loading_pandas(frame, tmp_path):
+    frame.assign(day=pd.to_datetime(frame.day).dt.strftime("%d/%m/%Y %H:%M")).to_csv(
+        tmp_path / "t.csv", na_rep="NA"
+    )
+    frame.to_parquet(tmp_path / "t.parquet")
+    program = f"""
+import sys
+from fastlinear.features.plan import FeatureSpec, learn
+from fastlinear.readers.tables import open_table
+for path in "t.csv", "t.parquet":
+    learn(table := open_table(path), FeatureSpec("y", **{SPEC})).transform(table)
+assert "pandas" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
