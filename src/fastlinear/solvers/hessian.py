@@ -105,6 +105,7 @@ class Hessian:
             np.fill_diagonal(centred, np.maximum(centred.diagonal(), least))
         if self.complete and mass > 0 and not curvature.uniform:
             self.mass[chosen], self.mean[:, chosen] = mass, mean[:, None]
+            self.spread[:, chosen] = centred.diagonal()[:, None]
         return centred
 
     @property
@@ -123,7 +124,7 @@ class Hessian:
         """Prepare to solve, for the weights flagged `moving` or for all."""
         self.moving, added = moving, self.added[self.block]
         if not self.complete:
-            self.inverse_diagonal = T("TW", 0.1) / (self.spread + self.added[:, None])
+            self.inverse_diagonal = T("TW", 0.15) / (self.spread + self.added[:, None])
         count = len(self.grams) if moving is None else self.data.outputs
         self.subsets = [None if moving is None else np.flatnonzero(moving[self.block, k]) for k in range(count)]
         self.factors: list[Floats] = [np.empty(0)] * count

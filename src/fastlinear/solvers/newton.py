@@ -45,7 +45,7 @@ class Newton:
         if self.q and q is None:
             self.data.run_rows(passes.recentre, 0.0)
         self.sums: Sums
-        self.levered = False
+        self.levered, self.trims, self.born_at = False, 0, self.data.meter.work
         self.unsolved, self.length = inf, 1.0
 
     def begin(self) -> Newton:
@@ -73,19 +73,20 @@ class Newton:
         if self.q and self.sums.shortfall > T("SF", 0.4) * goal and self.unsolved <= T("KAP", 1) * self.sums.shortfall:
             self._tighten()
         before, pull = self.objective, self._pull(self.weights, self.sums.v)
+        damping = self.damping
         if pull.any():
             self._refresh()
             self._move(pull, goal)
         gain = before - self.objective
         # Newton's gains fall fast. Where they do not, the model deserves more work.
-        if self.struggling or (self.steps_at_q > 2 and gain > 0.5 * self.last_gain and not self.q):
+        if self.struggling or (self.steps_at_q > 2 and gain > 0.5 * self.last_gain and not self.q and self.hessian.complete):
             self.effort = min(self.effort * 1.6, 1e6)
         self.last_gain = gain
         self.steps, self.steps_at_q = self.steps + 1, self.steps_at_q + 1
         estimate = self.estimate()
-        self.unsolved = estimate.gap - self.sums.shortfall
+        self.unsolved = inf if self.job.penalty.free.size else estimate.gap - self.sums.shortfall
         if self.length > 0.7:
-            self.unsolved = min(self.unsolved, T("KG", 3) * gain * (1 + 1e3 * self.damping))
+            self.unsolved = min(self.unsolved, max(gain, 0) * max(T("KG", 3), T("KD", 1e5) * damping))
         return estimate
 
     def estimate(self) -> Estimate:
@@ -141,7 +142,7 @@ class Newton:
         self.data.run_rows(passes.recentre, 1.0)
         # A smaller q moves the multipliers further, and makes the next problem harder.
         self.q /= T("QF", 3.0) if self.steps_at_q <= T("QS", 5) else 1.5 if self.steps_at_q <= 12 else 1.0
-        self.q = max(self.q, 1e-9 * self.job.smoothing)
+        self.q = max(self.q, 1e-6 * self.job.smoothing)
         self.sums = self._evaluate(self.weights, self.slot, 1.0, self.sums)
         self.steps_at_q, self.moved_since = 0, inf
         self.pairs.clear()
@@ -152,7 +153,7 @@ class Newton:
         since = data.meter.work - self.measured_at
         allowance = self.effort * max(T("AL", 0.7) * data.pass_cost / self.stride, LEAST_ALLOWANCE)
         if old is not None and not old.complete:
-            allowance = max(allowance, T("SK", 0.15) * since)
+            allowance = max(allowance, T("SK", 0.05) * (data.meter.work - self.born_at))
         if job.quadratic:  # its Hessian never changes
             allowance *= T("QA", 3)
         at_null = not self.weights[:-1].any()
@@ -186,7 +187,9 @@ class Newton:
         ridge = self.job.penalty.ridge
         if self.damping:
             ridge = ridge.copy()
-            ridge[:-1, 0] += self.damping * self._usual_curvature * self.columns.sq_size
+            usual = self._usual_curvature * self.columns.sq_size
+            starved = min(T("SV", 0.1), T("SV2", 1000) * self.damping) * usual - self.hessian.spread.mean(axis=1)
+            ridge[:-1, 0] += np.maximum(self.damping * usual, starved)
         return ridge
 
     def _solve(self, pull: Floats) -> Floats:
@@ -209,7 +212,18 @@ class Newton:
         if not penalty.smooth:
             accuracy = 1e-4 if self.job.quadratic and hessian.exact else 1e-2 if hessian.complete else T("ACC", 0.05)
             pull = self.sums.v - penalty.ridge * self.weights
-            step, work = proximal_step(hessian, self.pairs, penalty, self.weights, pull, accuracy, self.data.pass_cost)
+            start, pairs = self.weights, self.pairs
+            if self.trims < 5 and not hessian.exact and (margin := self._trim_margin(goal)):
+                start, penalty, self.trims = 0 * start, replace(penalty, l1=penalty.l1 * (1 - margin)), self.trims + 1
+                pairs = pairs if T("TP", 0) else ()
+                if T("V",0): print("trim")
+            else:
+                self.trims = 0
+            step, work = proximal_step(hessian, pairs, penalty, start, pull, accuracy, self.data.pass_cost)
+            if self.trims:
+                self.data.charge(work)
+                self._accept(weights := self.weights + step, self._evaluate(weights, 1 - self.slot, onto=self.sums), 1.0)
+                return
             self.data.charge(work)
         elif hessian.complete and not (self.job.softmax and T("CG", 0)):
             self.data.charge(8 * len(self.pairs) * self.data.size)
@@ -217,6 +231,17 @@ class Newton:
         else:
             step = self._conjugate_step(pull, ridge, goal)
         self._search(step)
+
+    def _trim_margin(self, goal: float) -> float:
+        penalty = self.job.penalty
+        if penalty.l2 or penalty.positive is not None or self.q or not self.weights[:-1].any():
+            return 0.0
+        size = np.abs(self.weights)
+        over = np.maximum(np.abs(self.sums.v) - penalty.lasso, 0)[:-1]
+        if T("V",0): print("   over", np.vdot(over, size[:-1]) / goal)
+        if not np.vdot(over, size[:-1]) < T("TT", 0.5) * goal:
+            return 0.0
+        return min(T("TM", 0.3) * goal / max(penalty.value(self.weights), goal), 0.5)
 
     def _conjugate_step(self, pull: Floats, ridge: Floats, goal: float) -> Floats:
         penalty, source = self.job.penalty, "dual" if self.job.softmax else "curvature"
@@ -294,7 +319,7 @@ class Newton:
         if length < T("DL", 0.2) and not learning:
             self.damping = min(max(self.damping * 10, T("D0", 1e-4)), 1e6)
         elif length > 0.7:
-            self.damping = self.damping / 10 if self.damping > 2e-6 else 0.0
+            self.damping = self.damping / T("DD", 10) if self.damping > 2e-6 else 0.0
         self.data.charge(15 * self.data.size)
         if T("V", 0):
             h = self.hessian

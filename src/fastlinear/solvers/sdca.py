@@ -62,7 +62,8 @@ class Sdca:
             self.link = Elastic(threshold, inverse_factor, lowest_cut, int(not uniform))
         # The intercept acts as a constant column that holds a small share of a typical row's norm.
         problem = self.job.problem
-        self.rho = max(T("RHO", 0.05) * problem.mean_sq_norm / penalty.l2, T("RHO2", 10) * problem.target_scale) * self.job.fit_intercept
+        self.rho = max(T("RHO", 0.1) * problem.mean_sq_norm / penalty.l2, T("RHO2", 10) * problem.target_scale) * self.job.fit_intercept
+        self.first_rho = self.rho
 
     def wake(self) -> None:
         if self.visited < 1 - 1e-9:
@@ -83,17 +84,21 @@ class Sdca:
         arguments = job.form, self.link, pace, seed, self.u, self.intercept
         change, imbalance, gap, sq_moves, self.visited = data.run(_pass, *arguments, work=work, result_size=data.size / 2, lanes=self.lanes)
         self.u += change
+        was = float(np.linalg.norm(self.imbalance))
         self.imbalance += imbalance
         self.intercept += self.rho * imbalance
         self.current_intercept = self.intercept.copy()
         self.intercept += T("BM", 1) * self.rho * self.imbalance
+        unbalanced = T("IB", 3) * self.rho * float(self.imbalance @ self.imbalance)
+        if self.passes > 1 and np.linalg.norm(self.imbalance) > 0.6 * was and unbalanced > T("IR", 0.1) * gap:
+            self.rho = min(2 * self.rho, 10 * self.first_rho)
         self.passes += 1
         data.meter.passes += 1
         self.rest_margin = T("RM", 3) * (sq_moves / max(self.visited, 1e-300)) ** 0.5 if self.passes > T("RP", 1) else inf
         # Rows were judged as the pass reached them, so on average half a pass ago.
         rate = min(gap / self.found_gap, 1.0) if 0 < self.found_gap < inf else 1.0
         self.found_gap = gap
-        gap = max(gap, 0.0) * rate ** T("GR", 0.5)
+        gap = max(gap, 0.0) * rate ** T("GR", 0.6) + unbalanced
         dual = -data.run_rows(_publish, job.form, data.outputs) - self._penalty_conjugate() - float(self.current_intercept @ self.imbalance)
         if T("V", 0): print(f"   found {self.found_gap:.3g} est {gap:.3g} dual {dual:.8g} visited {self.visited:.3g} margin {self.rest_margin:.3g} imb {abs(self.imbalance).max():.3g} b {self.current_intercept[0]:.5g}")
         return Estimate(dual + gap, gap)
@@ -139,7 +144,7 @@ def _pass(
     lane: Lane, form: Form, link: Plain | Elastic, pace: Pace, seed: int, u: Array, intercept: Floats
 ) -> tuple[Array, Floats, float, float, float]:
     lanes, classes = lane.count, u.shape[1]
-    caution = 1 / T("OM", 1.3) if lanes > 1 else 1 / T("OM1", 1)
+    caution = 1 / T("OM", 1.6) if lanes > 1 else 1 / T("OM1", 1)
     pace = pace._replace(gain=lanes * pace.gain, intercept_gain=lanes * pace.intercept_gain, caution=caution)
     mine, intercept, imbalance, totals = u.copy(), intercept.copy(), np.zeros(classes), np.zeros(4)
     for part in lane:

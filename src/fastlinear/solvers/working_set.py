@@ -52,8 +52,8 @@ class WorkingSet:
         inner.sums = whole.sums._replace(v=whole.sums.v[rows])
         # While columns are still left out that want in, precision on these ones is wasted.
         start = inner.estimate()
-        goal = max(start.gap * (T("WS1", 0.3) if not complete else T("WS2", 0.03) if entering else 0.0), 0.5 * whole.limits.tol * start.primal)
-        for _ in range(int(T("WSN", 2)) if not complete else 6):
+        goal = max(start.gap * (T("WS1", 0.3) if not complete else T("WS2", 0.03) if entering else 0.0), 0.9 * whole.limits.tol * start.primal)
+        for _ in range(int(T("WSN", 2)) if not complete else int(T("WSM", 20))):
             if inner.advance().gap <= goal or whole.limits.reached():
                 break
         whole.weights = np.zeros_like(whole.weights)
