@@ -138,11 +138,11 @@ def sklearn_read(train: str) -> None:
 
 
 def fastlinear_read(train: str) -> None:
-    from fastlinear.readers.libsvm import read_libsvm
+    from fastlinear.readers.sparse_text import SparseText
 
     for _ in range(2):  # the first call also loads the kernels
         start = time.perf_counter()
-        read_libsvm([train])
+        SparseText(train).read()
     print(time.perf_counter() - start)
 
 

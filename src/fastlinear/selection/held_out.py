@@ -1,6 +1,7 @@
 """Scores and losses of the rows that have weight in a view, computed where the rows live."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.base.errors import DataError
-from fastlinear.blocks.seam import Block, Home, Lane
+from fastlinear.blocks.seam import Block, Home, Lane, StateLostError
 from fastlinear.kernels.compile import kernel
 from fastlinear.kernels.matrix import Matrix, frozen
 from fastlinear.kernels.rows import dot
@@ -29,6 +30,13 @@ def _products(X: Matrix, rows: Array, coef: Floats, out: Floats) -> None:
         w = coef[k]
         for place in range(rows.size):
             out[place, k] = dot(X, rows[place], w)
+
+
+def _run[T](home: Home, task: Callable[..., T], *arguments: Any, lanes: int | None = None) -> T:
+    """These tasks keep no state, so one that a lost worker cuts short is simply run again."""
+    while True:
+        with suppress(StateLostError), home.workspace() as workspace:
+            return workspace.run(task, *arguments, lanes=lanes)
 
 
 def _scored_parts(lane: Lane, coef: Floats, intercept: Floats) -> Iterator[Scored]:
@@ -57,8 +65,7 @@ def joined(pieces: list[Scored]) -> Scored:
 
 def scored_rows(home: Home, solution: Solution) -> Scored:
     """Return the label, scores and weight of every row that has weight."""
-    with home.workspace() as workspace:
-        return joined(workspace.run(_collect, solution.coef, solution.intercept))
+    return joined(_run(home, _collect, solution.coef, solution.intercept))
 
 
 def _loss_sums(lane: Lane, coef: Floats, intercept: Floats, loss: Any, class_weight: Array | None) -> Floats:
@@ -72,10 +79,7 @@ def _loss_sums(lane: Lane, coef: Floats, intercept: Floats, loss: Any, class_wei
 
 def mean_loss(home: Home, solution: Solution, class_weight: Array | None = None) -> float:
     """Return the weighted mean loss of a solution's own kind, without its penalty."""
-    with home.workspace() as workspace:
-        total, weight = workspace.run(
-            _loss_sums, solution.coef, solution.intercept, solution.loss, class_weight
-        )
+    total, weight = _run(home, _loss_sums, solution.coef, solution.intercept, solution.loss, class_weight)
     return float(total / weight)
 
 
@@ -90,8 +94,7 @@ def _class_sums(lane: Lane, n_classes: int) -> Floats:
 
 def class_totals(home: Home, n_classes: int) -> Floats:
     """Return the weight of each class or, for regression, of all rows."""
-    with home.workspace() as workspace:
-        return workspace.run(_class_sums, n_classes, lanes=1 + home.n_rows // 2**17)
+    return _run(home, _class_sums, n_classes, lanes=1 + home.n_rows // 2**17)
 
 
 @dataclass(frozen=True, eq=False)
