@@ -23,6 +23,7 @@ from fastlinear.online.learner import Learner
 from fastlinear.online.one_row import OneRow
 from fastlinear.online.settings import OnlineSettings
 from fastlinear.problem.losses import Loss, named_loss
+from fastlinear.solvers.settings import require_count
 lazy from fastlinear.online.regret import Regret, measure_regret
 
 SETTINGS = frozenset(field.name for field in fields(OnlineSettings))
@@ -47,17 +48,21 @@ class OnlineModel(BaseEstimator):
         self._learn(X, y, None, None, None, afresh=True)
         return self
 
-    def start_from(self, model: Any) -> Self:
-        """Forget what was learnt, and go on from a fitted batch estimator with the same kind of loss."""
+    def start_from(self, model: Any, n_rows: int = 10_000) -> Self:
+        """Forget what was learnt, and go on from a fitted batch estimator with the same loss.
+
+        `n_rows` is about how many rows it was fitted on. The more, the gentler the first steps.
+        """
+        require_count("n_rows", n_rows)
         check_is_fitted(model)
         classes, coef = getattr(model, "classes_", None), np.atleast_2d(model.coef_)
         if (theirs := getattr(model, "loss_", self._loss())).name != self.loss:
             raise SettingsError(f"That model has {theirs.name} loss. Set loss={theirs.name!r} here too.")
         learner = self._new_learner(coef.shape[1], classes)
         intercept = np.broadcast_to(model.intercept_, len(coef))
-        learner.start_from(coef, intercept, getattr(model, "n_samples_fit_", 0))
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update({key: item for key, item in vars(model).items() if key.endswith("_in_")})
+        learner.start_from(coef, intercept, n_rows)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update({key: item for key, item in vars(model).items() if key.endswith("_in_")})
         self._begin(learner, classes)
         return self
 

@@ -52,9 +52,9 @@ CLASSES, IDENTITY_LINK, LOG_LINK = range(3)
 # A compromise over text, click and tabular streams. None is critical to within a factor of two.
 ROW_RATE = 0.4
 INTERCEPT_RATE = 2.0  # in rates
-LEAST_PULL = 0.25  # the root of the first e, in slopes of a row that is quite wrong
+LEAST_PULL = 0.6  # the root of the first e, in mean absolute slopes
 GROWTH, FADE, LEAST_GROWTH = 0.7, 0.6, 0.1  # reach for each unit of weight, which fades as e grows
-LEEWAY = 4.0  # rates that a weight may add to a score at a new peak
+LEEWAY = 8.0  # rates that a weight may add to a score at a new peak
 WARM_UP = 16  # rows that count for less, because their peaks say little
 MEASURED_STEPS = 31  # rows' lengths are taken in this many batches, and then in one of this many
 NEW_PEAK = 1.0 + 1e-9
@@ -74,21 +74,18 @@ class Adaptive(NamedTuple):
 
     def step(self, weights: Weights, sums: Sums, outputs: int, averages: bool) -> None:
         clock = weights.clock
-        mass = clock[LEARNT_MASS]
-        rate, pull = (
-            ROW_RATE / math.sqrt(clock[NORM] / max(clock[NORM_MASS], 1e-300) + 1.0),
-            mass / clock[LEARNT],
-        )
-        if self.kind != CLASSES:
-            if not clock[FIRST_MASS]:
-                _take_level(self, weights, sums)
-                return
-            pull *= 2.0 * clock[PULL] / (mass - clock[FIRST_MASS])
-            if self.kind == IDENTITY_LINK:
-                rate *= clock[SPREAD] / (mass - clock[FIRST_MASS])
-        if rate > 0.0 and (LEAST_PULL * pull) ** 2 > 0.0:
+        if self.kind != CLASSES and not clock[FIRST_MASS]:
+            _take_level(self, weights, sums)
+            return
+        mass, heaviness = clock[LEARNT_MASS] - clock[FIRST_MASS], clock[LEARNT_MASS] / clock[LEARNT]
+        rate = ROW_RATE / math.sqrt(clock[NORM] / max(clock[NORM_MASS], 1e-300) + 1.0)
+        if self.kind == IDENTITY_LINK:
+            rate *= clock[SPREAD] / mass
+        usual = heaviness * clock[PULL] / mass
+        pull, least = heaviness if self.kind == CLASSES else 2.0 * usual, (LEAST_PULL * usual) ** 2
+        if rate > 0.0 and least > 0.0:
             clock[RATE] = rate
-            _move(self, weights, sums, outputs, pull)
+            _move(self, weights, sums, outputs, pull, least)
 
 
 @inline(exact=True)  # sums that may be reordered are compiled to gather instructions, which are slower
@@ -119,10 +116,10 @@ def _assess(
 
 
 @inline(exact=True)
-def _move(rule: Adaptive, weights: Weights, sums: Sums, outputs: int, pull: float) -> None:
-    """`pull` is the slope of a row that is quite wrong."""
+def _move(rule: Adaptive, weights: Weights, sums: Sums, outputs: int, pull: float, least: float) -> None:
+    """`pull` is the slope of a row that is quite wrong, and `least` is the first e."""
     table, clock = weights.table, weights.clock
-    rate, least, fade = clock[RATE], (LEAST_PULL * pull) ** 2, FADE / pull
+    rate, fade = clock[RATE], FADE / pull
     before, share = clock[LEARNT_MASS] - sums.tally[LEARNT_MASS], min(1.0, clock[LEARNT] / WARM_UP)
     # How long a feature takes to turn up tells how often a starting model had seen it.
     trained_energy = clock[PRIOR_ROWS] / clock[LEARNT] * (pull / 2.0) ** 2

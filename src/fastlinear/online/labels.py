@@ -57,7 +57,8 @@ class OrderWatch:
         if self.counts.size:
             self.counts = self.counts + np.bincount(labels.astype(np.intp), minlength=self.counts.size)
             expected = self.counts.sum() - self.counts @ self.counts / self.counts.sum()
-            self.warned = expected >= LEAST_EVIDENCE and self.rises + self.falls < SORTED_SHARE * expected
+            changes = self.rises + self.falls
+            self.warned = bool(expected >= LEAST_EVIDENCE and changes < SORTED_SHARE * expected)
         else:
             self.warned = self.rises + self.falls >= LEAST_EVIDENCE and not (self.rises and self.falls)
         if self.warned:

@@ -35,7 +35,6 @@ STRIPE = 64  # consecutive rows of a batch that go to one worker
 CALL_ENTRIES = 2**22  # keeps a kernel call short enough for Ctrl-C to be heard
 THREAD_ENTRIES = 2**13  # fewer are done before another thread has woken
 MOST_SLOTS = 2**31
-USUAL_PRIOR_ROWS = 10_000  # for a starting model that does not say
 
 _NO_NUMBERS = frozen(np.empty(0))
 
@@ -144,7 +143,7 @@ class Learner:
         self.memory = self.memory.refilled(self.snapshot(), self.memory.n_slots, has_start=True)
         for weights in self.memory.weights:
             weights.table[: values.size, WEIGHT] = weights.start[: values.size, 0] = values
-            weights.clock[PRIOR_ROWS] = n_rows or USUAL_PRIOR_ROWS
+            weights.clock[PRIOR_ROWS] = max(n_rows, 1)
 
     def widen(self, n_columns: int) -> None:
         if (n_slots := self._slots(n_columns)) > self.memory.n_slots:

@@ -135,7 +135,7 @@ def advance(
         if math.isnan(label) or not mass:
             continue
 
-        loss = 0.0
+        loss = pull = 0.0
         if softmax:
             loss = softmax_row(scores[i], slopes) - scores[i, int(label)]
             softmax_row(tamed, slopes)
@@ -147,6 +147,7 @@ def advance(
                 loss += value(form, target, scores[i, k])
                 slope = derivatives(form, target, tamed[k])[0]
             slopes[k] = mass * slope
+            pull = max(pull, abs(slopes[k]))
             if not abs(slopes[k]) + abs(tamed[k]) < 1e20 * LARGEST_VALUE:
                 return i
         tally[ROWS] += 1.0
@@ -157,6 +158,7 @@ def advance(
 
         tally[LEARNT] += 1.0
         tally[LEARNT_MASS] += mass
+        tally[PULL] += pull
         tally[NORM] += mass * norm
         tally[NORM_MASS] += mass if norm else 0.0
         if plan.kind != CLASSES:
@@ -164,7 +166,6 @@ def advance(
             tally[TARGET] += mass * level
             tally[FITTED] += mass * exp(tamed[0]) if plan.kind == LOG_LINK else 0.0
             tally[SPREAD] += mass * abs(level - clock[TARGET] / max(clock[LEARNT_MASS], SMALLEST_VALUE))
-            tally[PULL] += mass * abs(slope)
         count = np.uint64(tally[TOUCHED])
         start, stop = span(X, i)
         for k in range(outputs):

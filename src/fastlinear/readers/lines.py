@@ -101,7 +101,8 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[Any]:
         with ExitStack() as stack:
             if path == STANDARD_INPUT:
                 # Python aborts at exit if a thread is still waiting inside its own buffer of standard input.
-                file = io.BufferedReader(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer))
+                raw: Any = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+                file = io.BufferedReader(raw)
                 stack.callback(file.detach)
                 _widen_pipe(file)
             else:

@@ -54,7 +54,7 @@ def output_for(n_bytes: int) -> Output:
     """Make room for any text of this size: a row or an entry takes two bytes at least."""
     size = n_bytes // 2 + 1
     kinds = np.float64, np.float64, np.float64, np.int64, np.int64, np.uint32, np.float64, np.uint8
-    return Output(*(np.zeros(size, kind) for kind in kinds))
+    return Output._make(np.zeros(size, kind) for kind in kinds)
 
 
 @inline

@@ -122,7 +122,8 @@ class SparseText:
             if as_written and self.format.base:
                 columns -= 1
         X = csr(values.whole(), columns, indptr.whole(), self.format.n_columns or 0)
-        return Block(X, y.whole(), *(pile.whole() if pile.size else None for pile in (weight, offset)))
+        weights, offsets = (pile.whole() if pile.size else None for pile in (weight, offset))
+        return Block(X, y.whole(), weights, offsets)
 
     def _take_note(self, batch: Batch, labels: Labels) -> None:
         if batch.n_faults:

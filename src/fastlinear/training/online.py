@@ -117,9 +117,13 @@ class OnlineRun:
         reading = {name: value for name, value in self.options.items() if name not in SETTINGS}
         is_table = model.inputs.kind == "table" if model else "target" in reading
         self.stream: Any = (TableStream if is_table else TextStream)(
-            loss, self.skip_bad_lines, model and model.classes, earlier.get("classes_are_open", False)
+            loss,
+            self.skip_bad_lines,
+            model.classes if model else None,
+            earlier.get("classes_are_open", False),
         )
-        self.stream.open(files, model and model.inputs, self.classes, self.n_jobs, reading)
+        known: Any = model and model.inputs
+        self.stream.open(files, known, self.classes, self.n_jobs, reading)
         n_classes = 0 if self.stream.classes is None else len(self.stream.classes)
         self.learner = Learner(
             settings, (model.inputs if model else self.stream.inputs(0)).n_features, n_classes
@@ -137,8 +141,8 @@ class OnlineRun:
         given = {name: value for name, value in self.options.items() if name in SETTINGS}
         if model is None:
             return OnlineSettings(**given)
-        fixed = {name: value for name, value in model.loss_parameters.items() if name in LOSS_PARAMETERS}
-        fixed["loss"] = model.loss  # type: ignore[assignment]
+        fixed: dict[str, Any] = {"loss": model.loss}
+        fixed |= {name: value for name, value in model.loss_parameters.items() if name in LOSS_PARAMETERS}
         with reporting_damage(str(self.resume), file.KIND):
             if earlier:
                 fixed = vars(OnlineSettings.from_document(earlier["settings"]))

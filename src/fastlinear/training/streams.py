@@ -101,7 +101,7 @@ class TextStream(Stream):
         n_jobs: int | None,
         options: Mapping[str, Any],
     ) -> None:
-        stored = known and (known.text_format or Libsvm())
+        stored = (known.text_format or Libsvm()) if known else None
         self.text = SparseText(files, stored, n_jobs=n_jobs, skip_bad_lines=self.skip)
         layout = self.text.format
         if isinstance(layout, VowpalWabbit):
