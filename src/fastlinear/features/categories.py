@@ -203,6 +203,8 @@ class HashedCategory(_Categorical):
         if self.slots is not None:
             columns = np.searchsorted(self.slots, slots.astype(np.int32))
             columns[np.append(self.slots, -1)[columns] != slots] = -1
+        if self.variant != "murmur3":  # MicrosoftML gives a missing value no slot
+            columns = np.where(list(map(bool, labels.keys)), columns, -1)
         return self._one_hot(labels, columns, tally)
 
     @property

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
+from itertools import repeat
 from typing import Literal, Self
 
 import numpy as np
+lazy import pyarrow as pa
 lazy import pyarrow.compute as pc
 
 from fastlinear.base.arrays import Array
@@ -29,6 +30,7 @@ class _Text(Feature):
     shortest: int = 1  # words in a term
     longest: int = 2  # 0 for no terms of words
     characters: int = 0  # in a term of characters, or 0 for none
+    fewest_characters: int = 0  # unless 0, terms of characters come in every length from this on
     case: Literal["lower", "upper", "keep"] = "lower"
     punctuation: Literal["split", "keep", "drop"] = "split"  # unless "split", only spaces end a word
     keep_digits: bool = True
@@ -59,7 +61,9 @@ class _Text(Feature):
         spelling = tokens.Spelling(self.case, self.punctuation, self.keep_digits, self.keep_accents)
         for words in tokens.split_words(cells.strings(batch, self.column), self._is_filled(batch), spelling):
             words = words.without(self.stop_words) if self.stop_words else words
-            yield tokens.find_terms(words, self.shortest, self.longest, self.characters, self.seed)
+            yield tokens.find_terms(
+                words, self.shortest, self.longest, self.characters, self.seed, self.fewest_characters
+            )
 
     def _idf(self, rows: int, rows_with: Array) -> Array | None:
         if self.idf is None:
@@ -86,6 +90,7 @@ class _Text(Feature):
     def is_sound(self) -> bool:
         weights = self.weights
         fits = weights is None or (weights.dtype == np.float32 and weights.size == self.width)
+        fits &= 0 <= self.fewest_characters <= self.characters
         return fits and 1 <= self.shortest <= 16 and 0 <= self.longest <= 16 and 0 <= self.characters <= 16
 
 
@@ -201,22 +206,29 @@ class DictionaryText(_Text):
 
     kind = "dictionary text"
 
-    def _spelt(self, batch: Batch) -> Iterator[tuple[list[str], Array]]:
-        for terms in self._terms(batch):
-            text = terms.text.tobytes()
-            spans = zip(terms.starts.tolist(), terms.stops.tolist(), strict=True)
-            spelt = [text[start:stop] if start >= 0 else b"\x01" + text[~start:stop] for start, stop in spans]
-            yield list(map(bytes.decode, spelt)), terms.ends
+    @property
+    def _memo_key(self) -> str:
+        return repr(replace(self, weights=None, terms=[]))
+
+    def _bags(self, batch: Batch) -> tuple[list[str], list[bags.Bag]]:
+        """Return the batch's terms in the order met, and bags whose slots are places among them."""
+        pieces = [(tokens.spelt(terms), terms.ends) for terms in self._terms(batch)]
+        distinct, codes = cells.encode(pa.concat_arrays([spelt for spelt, _ in pieces]))
+        coded = np.split(
+            codes.astype(np.uint32), np.cumsum([len(spelt) for spelt, _ in pieces[:-1]], dtype=int)
+        )
+        found = [bags.gather(some, ends, 31) for some, (_, ends) in zip(coded, pieces, strict=True)]
+        return distinct.to_pylist(), found
 
     def observe(self, batch: Batch) -> TermRows:
-        counts: Counter[str] = Counter()
-        for spelt, ends in self._spelt(batch):
-            remaining = iter(spelt)
-            for size in np.diff(ends).tolist():
-                counts.update(dict.fromkeys(islice(remaining, size)).keys())
+        met, found = batch.memo[self._memo_key] = self._bags(batch)
+        rows_with = np.zeros(len(met), np.uint32)
+        for bag in found:
+            bags.add_rows(bag.slots, rows_with)
+        counts = Counter(dict(zip(met, rows_with.tolist(), strict=True)))
         if self.terms:
             counts = Counter({term: counts[term] for term in self.terms})
-        return TermRows(self.most_terms, 0, Counter()).merge(TermRows(self.most_terms, len(batch), counts))
+        return TermRows(self.most_terms, len(batch), counts).merge(TermRows(self.most_terms, 0, Counter()))
 
     def finish(self, statistics: TermRows, notes: list[str]) -> Self:
         weights = self._idf(statistics.rows, np.fromiter(statistics.counts.values(), np.int64))
@@ -227,11 +239,11 @@ class DictionaryText(_Text):
         return {term: position for position, term in enumerate(self.terms)}
 
     def entries(self, batch: Batch, tally: Tally) -> Entries:
-        bits, found = self.width.bit_length(), []
-        for spelt, ends in self._spelt(batch):
-            positions = [self._positions.get(term, self.width) for term in spelt]
-            found.append(bags.gather(np.array(positions, np.uint32), ends, bits))
-        return self._weigh(found, bags.slot_index(np.arange(self.width), bits), batch, tally)
+        met, found = batch.memo.pop(self._memo_key, None) or self._bags(batch)
+        columns = np.fromiter(map(self._positions.get, met, repeat(self.width)), np.int32, len(met))
+        found = [bag._replace(slots=columns.take(bag.slots)) for bag in found]
+        index = bags.slot_index(np.arange(self.width), self.width.bit_length())
+        return self._weigh(found, index, batch, tally)
 
     @property
     def width(self) -> int:

@@ -217,7 +217,9 @@ def _hash_word(text: Array, start: int, stop: int, seed: int) -> int:
 
 
 @kernel
-def _find_terms(words: Words, shortest: int, longest: int, characters: int, seed: int, terms: Terms) -> None:
+def _find_terms(
+    words: Words, shortest: int, longest: int, fewest: int, characters: int, seed: int, terms: Terms
+) -> None:
     text, gaps, ends = words
     _, starts, stops, hashes, term_ends = terms
     count = term_ends[0] = 0
@@ -245,12 +247,12 @@ def _find_terms(words: Words, shortest: int, longest: int, characters: int, seed
                 to = term - wanted + base
                 starts[to], stops[to], hashes[to] = starts[term], stops[term], hashes[term]
             count -= wanted - base
-        if characters and last > first:
+        for width in range(fewest, characters + 1 if last > first else 0):
             start, held = np.int64(gaps[first]), 0
             for stop in range(start + 1, gaps[last] + 2):
                 if stop > gaps[last] or text[stop] & 0xC0 != 0x80:
                     held += 1
-                    if held >= characters:
+                    if held >= width:
                         # Their starts are negated, which tells them from words that are spelt the same.
                         starts[count], stops[count] = ~start, stop
                         hashes[count] = murmur3(text, start, stop, seed + 1)
@@ -261,11 +263,40 @@ def _find_terms(words: Words, shortest: int, longest: int, characters: int, seed
         term_ends[row + 1] = count
 
 
-def find_terms(words: Words, shortest: int, longest: int, characters: int, seed: int) -> Terms:
-    """Return runs of `shortest` to `longest` words, and runs of so many `characters` unless that is 0."""
-    most = longest * words.gaps.size + bool(characters) * (words.text.size + words.ends.size)
+def find_terms(
+    words: Words, shortest: int, longest: int, characters: int, seed: int, fewest: int = 0
+) -> Terms:
+    """Return runs of `shortest` to `longest` words, and runs of so many `characters` unless that is 0.
+
+    With `fewest`, runs of characters come in every length from that on.
+    """
+    fewest = fewest or max(1, characters)
+    most = longest * words.gaps.size + (characters + 1 - fewest) * (words.text.size + words.ends.size)
     starts, stops, hashes = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most, np.uint32)
     terms = Terms(words.text, starts, stops, hashes, np.empty_like(words.ends))
-    _find_terms(words, shortest, longest, characters, seed % 2**32, terms)
+    _find_terms(words, shortest, longest, fewest, characters, seed % 2**32, terms)
     count = terms.ends[-1]
     return terms._replace(starts=starts[:count], stops=stops[:count], hashes=hashes[:count])
+
+
+@kernel
+def _spell(terms: Terms, offsets: Array, out: Array) -> None:
+    text, starts, stops, _, _ = terms
+    size = offsets[0] = 0
+    for term in range(starts.size):
+        start = np.int64(starts[term])
+        if start < 0:
+            start, out[_at(size)] = ~start, 1
+            size += 1
+        for at in range(_at(start), _at(stops[term])):
+            out[_at(size)] = text[at]
+            size += 1
+        offsets[term + 1] = size
+
+
+def spelt(terms: Terms) -> arrow.Cells:
+    """Return the terms as strings. A run of characters starts with the byte 1."""
+    sizes = terms.stops - np.where(terms.starts < 0, ~terms.starts - 1, terms.starts)
+    offsets, data = np.empty(sizes.size + 1, np.int64), np.empty(sizes.sum(), np.uint8)
+    _spell(terms, offsets, data)
+    return arrow.from_spans(data, offsets)
