@@ -7,10 +7,12 @@ from fastlinear.base.errors import SettingsError
 from fastlinear.problem.piecewise import Piecewise
 from fastlinear.solvers.hessian import Plan
 from fastlinear.solvers.job import Job
-from fastlinear.solvers.newton import Newton, T, started_on_a_sample
+from fastlinear.solvers.newton import Newton
+from fastlinear.solvers.head_start import started_on_a_sample
+from fastlinear.solvers import passes
 from fastlinear.solvers.sdca import STEP_WORK, Sdca
-from fastlinear.solvers.solver import Limits, Solver
-from fastlinear.solvers.working_set import FIRST_SIZE, WorkingSet
+from fastlinear.solvers.solver import Solver, T
+from fastlinear.solvers.working_set import LEAST_SIZE, WorkingSet
 
 SMALL_PASS = 150_000  # below this, Python's overhead is the cost, and the fewest rounds win
 
@@ -22,8 +24,8 @@ def stiffness(job: Job) -> float:
     undo each other's steps; where columns outnumber rows they hardly meet.
     """
     problem, form = job.problem, job.form
-    if isinstance(form, Piecewise):
-        curvature = 1 / max(form.ridge, job.smoothing / 2) * (1.0 if job.quadratic else 0.5)
+    if isinstance(form, Piecewise):  # a kink acts like a high curvature on the rows that end at it
+        curvature = 6 / job.smoothing if job.smoothing else (1.0 if job.quadratic else 0.5) / form.ridge
     elif problem.loss.log_link:
         curvature = problem.typical_target ** getattr(form, "rise", 1.0)
     else:
@@ -57,49 +59,68 @@ def newton_work(job: Job, tol: float) -> float:
         work = (5 + 2 * digits) * data.pass_cost + 2 * plan.cost
     else:
         work = (10 + 12 * digits) * (data.pass_cost + 25 * data.size) * (1 + stiffness(job)) ** 0.25
-    return work * (5 if job.smoothing else 2 if job.softmax else 1)
+    return work * (2.5 if job.smoothing else 2 if job.softmax else 1)
 
 
-def newton(job: Job, limits: Limits, start: Floats | None, q: float | None = None) -> Solver:
-    sparse_solution = job.penalty.l1 > 0 and job.data.n_columns > 2 * FIRST_SIZE
-    if start is not None or sparse_solution:
-        solver = Newton(job, job.null_weights() if start is None else start, limits, q).begin()
-    else:
-        solver = started_on_a_sample(job, limits)
-    return WorkingSet(solver) if sparse_solution else solver
+def _wants_working_set(job: Job) -> bool:
+    return job.penalty.l1 > 0 and job.data.n_columns > 2 * LEAST_SIZE
 
 
-def wants_sdca(job: Job, limits: Limits) -> bool:
+def _newton(job: Job, start: Floats | None, q: float | None = None) -> Solver:
+    if _wants_working_set(job):
+        return WorkingSet(Newton(job, job.null_weights() if start is None else start, q).begin())
+    return started_on_a_sample(job) if start is None else Newton(job, start, q).begin()
+
+
+def _wants_sdca(job: Job, tol: float) -> bool:
     asked = job.problem.settings.solver
     if asked not in ("auto", "newton") and not job.penalty.strongly_convex:
         raise SettingsError('SDCA needs an L2 penalty on every column. Use solver="auto" for this penalty.')
     if asked != "auto" or not job.penalty.strongly_convex:
         return asked not in ("auto", "newton")
-    small = job.data.pass_cost < SMALL_PASS
-    return not small and sdca_plan(job, limits.tol)[0] < newton_work(job, limits.tol)
+    return job.data.pass_cost >= SMALL_PASS and sdca_plan(job, tol)[0] < newton_work(job, tol)
 
 
-def first_solver(job: Job, limits: Limits, start: Floats | None) -> Solver:
-    if not wants_sdca(job, limits):
-        return newton(job, limits, start)
-    lanes = sdca_plan(job, limits.tol)[1]
+def first_solver(job: Job, tol: float, start: Floats | None) -> Solver:
+    if not _wants_sdca(job, tol):
+        return _newton(job, start)
+    lanes = sdca_plan(job, tol)[1]
     if start is not None:
         # Weights imply dual variables, which are a better start than zeros only near the optimum.
-        implied = Newton(job, start, limits, q=0.0).begin()
+        implied = Newton(job, start, q=0.0).begin()
         if implied.estimate().gap < implied.objective:
-            return Sdca(job, limits, lanes, start, implied.sums.v)
-    return Sdca(job, limits, lanes)
+            return Sdca(job, tol, lanes, start, implied.sums.v)
+    return Sdca(job, tol, lanes)
 
 
-def sdca_is_slower(solver: Sdca, gaps: list[float], goal: float) -> bool:
+def can_go_on(solver: Solver, job: Job) -> bool:
+    """Whether the solver of a path's last penalty suits the next."""
+    if isinstance(solver, Sdca):
+        return job.penalty.strongly_convex
+    return isinstance(solver, WorkingSet) == _wants_working_set(job)
+
+
+def handed_over(sdca: Sdca) -> Solver:
+    """Newton from SDCA's weights, with its dual variables as multipliers."""
+    job, weights = sdca.job, sdca.publish()
+    if job.smoothing:
+        job.data.run_rows(passes.recentre, 1.0)
+    sdca.release()
+    # A dual method's weights can be worse than none until it is nearly done.
+    trial = Newton(job, weights, job.smoothing).begin()
+    return _newton(job, weights, job.smoothing / 4) if trial.objective < job.null_objective else _newton(job, None)
+
+
+def sdca_is_slower(solver: Sdca, gaps: list[float], goal: float, tol: float) -> bool:
     """Judge from the gap's fall over the later half of SDCA's passes whether Newton would finish sooner."""
     job, half = solver.job, len(gaps) // 2
     automatic = job.problem.settings.solver == "auto"
+    if not gaps[-1] < inf:
+        return True
     if len(gaps) < (6 if automatic else 2000):
         return False
     rate = log(max(min(gaps[:half]), 1e-300) / max(min(gaps[half:]), 1e-300)) / (len(gaps) - half)
-    passes_left = log(max(gaps[-1], goal) / goal) / rate if rate > 0 else inf
+    passes_left = log(max(min(gaps[half:]), 3 * goal) / goal) / rate if rate > 0 else inf
     if not automatic:  # asked for by name, it is relieved only when it has all but stopped
         return passes_left > 100 * len(gaps)
-    pass_cost = job.data.cost(solver.pass_work, job.data.size, solver.lanes) + job.data.cost(0.0) + 4 * job.data.size
-    return passes_left * pass_cost > 1.5 * newton_work(job, solver.limits.tol)
+    return max(passes_left, len(gaps) / 3) * solver.pass_cost > 1.2 * newton_work(job, tol)

@@ -4,10 +4,12 @@ Work is counted on the longest lane, serial parts included, in units of one spar
 Every choice between methods rests on these counts and never on a clock, so that fits repeat exactly.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import count
-from math import sqrt
+from math import inf, sqrt
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,12 @@ _view_numbers = count()
 class Meter:
     work: float = 0.0
     passes: float = 0.0
+    most_passes: float = inf
+    deadline: float = inf
+
+    def exhausted(self) -> bool:
+        """Whether the user's own limit is reached."""
+        return self.passes >= self.most_passes - 1e-9 or time.perf_counter() >= self.deadline
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,7 @@ class Data:
         """The number of weights."""
         return (self.n_columns + 1) * self.outputs
 
-    @property
+    @cached_property
     def product_work(self) -> float:
         """Of multiplying the matrix, or its transpose, by the weights."""
         per_entry = DENSE_ENTRY_WORK if self.home.dense else 1.0
@@ -82,7 +90,7 @@ class Data:
         joining = (lanes - 1) * (LANE_WORK / 4 + result_size)
         return work / lanes + joining + ROUND_WORK + self.home.round_cost
 
-    @property
+    @cached_property
     def pass_cost(self) -> float:
         return self.cost(2 * self.product_work, self.size)
 

@@ -7,17 +7,18 @@ from math import inf
 
 import numpy as np
 
-from fastlinear.base.arrays import Floats
+from fastlinear.base.arrays import Array, Floats
 from fastlinear.problem.certificate import Certificate
 from fastlinear.problem.losses import Logistic
-from fastlinear.solvers import choice, passes
+from fastlinear.solvers import choice
 from fastlinear.solvers.bounds import MOST_PINNED, prove
 from fastlinear.solvers.job import Job
 from fastlinear.solvers.sdca import Sdca
-from fastlinear.solvers.solver import Estimate, Limits, Solver
+from fastlinear.solvers.solver import Estimate, Solver
 
 POLISHED = 1e-11  # the relative gap at which a small model's printed digits are settled
 POLISH_WORK = 3e5  # a pass that costs less is not worth saving
+MILESTONE = 1e-7
 STALLED_ROUNDS = 8
 
 
@@ -69,93 +70,82 @@ class Descent:
         self.start, self.observe, self.began = start, observe, began
         self.solver: Solver | None = None
 
-    def run(self, job: Job, tol: float) -> Outcome:
-        settings, meter = job.problem.settings, job.data.meter
-        self.job, self.tol, self.passes_before = job, tol, meter.passes
-        self.outcome = outcome = Outcome(job.null_weights() if self.start is None else self.start)
-        deadline = self.began + (inf if settings.max_time is None else settings.max_time)
-        self.limits = limits = Limits(meter, tol, meter.passes + (settings.max_passes or inf), deadline)
-        solver = self._take_up()
-        gaps: list[float] = []
-        optimism, least, idle = 1.0, Estimate(inf, inf), 0
-        while True:
-            estimate = solver.advance()
-            gaps.append(estimate.gap)
-            improved = estimate.primal < least.primal * (1 - 1e-13) or estimate.gap < 0.8 * least.gap
-            idle = 0 if improved or isinstance(solver, Sdca) else idle + 1
-            least = Estimate(min(least.primal, estimate.primal), estimate.gap if estimate.gap < 0.8 * least.gap else least.gap)
-            goal = max(solver.limits.tol * (estimate.primal - estimate.gap), 1e-3 * job.negligible_gap)
-            separable = self._separable(estimate)
-            out_of_budget, stalled = limits.reached(), idle >= STALLED_ROUNDS * (4 if job.smoothing else 1)
-            if not (estimate.gap * optimism <= goal or idle == 2 or stalled or out_of_budget or separable):
-                self._record(solver, estimate.primal, estimate.primal - estimate.gap, certified=False)
-            else:
-                gap = self._prove(solver, pin_all=idle >= 2)
-                if separable:
-                    outcome.ending = SEPARABLE
-                    break
-                if gap <= tol * outcome.dual or gap <= 1e-3 * job.negligible_gap:
-                    break
-                exact_fit = gap <= job.negligible_gap and (idle >= 2 or estimate.gap <= goal)
-                if out_of_budget or stalled or exact_fit or len(job.penalty.free) > MOST_PINNED:
-                    outcome.negligible_gap = 0.0 if out_of_budget else job.negligible_gap
-                    outcome.ending = self._ending(out_of_budget)
-                    break
-                optimism = min(max(gap / max(estimate.gap, 1e-300), 1.5 * optimism), 30 * optimism)
-                solver.limits = replace(solver.limits, tol=min(solver.limits.tol, tol / optimism)) if not isinstance(solver, Sdca) else solver.limits
-                optimism = optimism if isinstance(solver, Sdca) else 1.0
-                if isinstance(solver, Sdca):
-                    solver.wake()
-            if isinstance(solver, Sdca) and choice.sdca_is_slower(solver, gaps, max(goal / optimism, 1e-16 * estimate.primal, 1e-300)):
-                solver = self.solver = self._hand_over(solver)
-                optimism, least = 1.0, Estimate(inf, inf)
-        outcome.negligible_gap = max(outcome.negligible_gap, 1e-3 * job.negligible_gap)
-        outcome.work, self.start = meter.work, outcome.weights
-        return outcome
-
     def standing(self) -> Floats | None:
         """The weights to go on from if the workspace is lost."""
         return self.start if self.solver is None else self.solver.publish()
 
-    def _take_up(self) -> Solver:
-        job, limits, solver = self.job, self.limits, self.solver
-        wants_sdca = choice.wants_sdca(job, limits)
-        if not wants_sdca and job.data.pass_cost < POLISH_WORK and not job.smoothing:
-            limits = replace(limits, tol=min(limits.tol, POLISHED))
-        if solver is None or wants_sdca != isinstance(solver, Sdca):
-            solver = choice.first_solver(job, limits, self.start) if wants_sdca else choice.newton(job, limits, self.start)
+    def run(self, job: Job, tol: float) -> Outcome:
+        settings, meter = job.problem.settings, job.data.meter
+        meter.passes, meter.most_passes = 0.0, settings.max_passes or inf
+        meter.deadline = self.began + (inf if settings.max_time is None else settings.max_time)
+        self.job, self.outcome = job, Outcome(job.null_weights() if self.start is None else self.start)
+        if self.solver is None or not choice.can_go_on(self.solver, job):
+            self.solver = choice.first_solver(job, tol, self.start)
         else:
-            solver.limits = limits
-            solver.retarget(job)
-        self.solver = solver
-        return solver
+            self.solver.retarget(job)
+        while not self._drive(self.solver, tol):
+            assert isinstance(self.solver, Sdca)
+            self.solver = choice.handed_over(self.solver)
+        self.outcome.work, self.start = meter.work, self.outcome.weights
+        return self.outcome
 
-    def _hand_over(self, sdca: Sdca) -> Solver:
-        job, weights = self.job, sdca.publish()
-        if job.smoothing:
-            job.data.run_rows(passes.recentre, 1.0)
-        solver = choice.newton(job, self.limits, weights, job.smoothing / 4)
-        return solver
+    def _drive(self, solver: Solver, tol: float) -> bool:
+        """Run a solver until the fit ends, or return False if another would end it sooner."""
+        job, outcome = self.job, self.outcome
+        polish = solver.name == "newton" and job.data.pass_cost < POLISH_WORK and not job.smoothing
+        aim = min(tol, POLISHED) if polish else tol
+        gaps: list[float] = []
+        least_gap, idle, patience = inf, 0, STALLED_ROUNDS * (3 if job.smoothing else 1)
+        while True:
+            estimate = solver.advance(aim)
+            gaps.append(estimate.gap)
+            idle = 0 if estimate.gained or estimate.gap < 0.8 * least_gap else idle + 1
+            # A proof on the way means that asking for more than rounding allows costs no certificate.
+            milestone = estimate.gap < MILESTONE * estimate.primal < least_gap and tol < 0.01 * MILESTONE and not polish
+            least_gap = min(least_gap, estimate.gap)
+            goal = max(aim * (estimate.primal - estimate.gap), 1e-3 * job.negligible_gap, 1e-300)
+            outcome.ending = self._ending(estimate, stalled=idle >= patience)
+            if estimate.gap <= goal or outcome.ending or milestone or idle == 2:
+                gap = self._prove(solver, job.penalty.free)
+                if idle >= 2 and gap > tol * outcome.dual:
+                    gap = self._prove_pinned(solver)
+                if (idle >= 2 or estimate.gap <= goal) and not job.data.meter.exhausted():
+                    outcome.negligible_gap = job.negligible_gap
+                if outcome.ending or outcome.certificate(tol).converged:
+                    return True
+                if len(job.penalty.free) > MOST_PINNED and estimate.gap <= goal:
+                    outcome.ending = TOO_MANY_FREE
+                    return True
+                if estimate.gap <= goal:  # the solver's reckoning was too kind
+                    aim = min(aim, tol * max(estimate.gap / gap, 0.03)) * 0.8
+                    solver.reconsider()
+            else:
+                self._record(solver, estimate.primal, estimate.primal - estimate.gap, certified=False)
+            if isinstance(solver, Sdca) and choice.sdca_is_slower(solver, gaps, goal, tol):
+                return False
 
-    def _separable(self, estimate: Estimate) -> bool:
-        job = self.job
-        return isinstance(job.form, Logistic) and bool(job.penalty.free.size) and estimate.primal < 1e-9 * job.null_objective
+    def _ending(self, estimate: Estimate, stalled: bool) -> str:
+        job, meter = self.job, self.job.data.meter
+        if isinstance(job.form, Logistic) and job.penalty.free.size and estimate.primal < 1e-9 * job.null_objective:
+            return SEPARABLE
+        if meter.exhausted():
+            limit = "max_time" if time.perf_counter() >= meter.deadline else "max_passes"
+            return f"it reached {limit}={getattr(job.problem.settings, limit):g}. Raise it"
+        return (TOO_MANY_FREE if len(job.penalty.free) > MOST_PINNED else STALLED) if stalled else ""
 
-    def _ending(self, out_of_budget: bool) -> str:
-        if out_of_budget:
-            limit = "max_time" if time.perf_counter() >= self.limits.deadline else "max_passes"
-            return f"it reached {limit}={getattr(self.job.problem.settings, limit):g}. Raise it"
-        return TOO_MANY_FREE if len(self.job.penalty.free) > MOST_PINNED else STALLED
+    def _prove_pinned(self, solver: Solver) -> float:
+        """Rounding in the gradient can outweigh a weak penalty. Pinning the columns in use takes it away."""
+        free = self.job.penalty.free
+        in_use = np.union1d(free, np.flatnonzero(solver.publish()[:-1].any(axis=1)))
+        if len(free) < len(in_use) <= MOST_PINNED:
+            return self._prove(solver, in_use)
+        return self.outcome.primal - self.outcome.dual
 
-    def _prove(self, solver: Solver, pin_all: bool) -> float:
+    def _prove(self, solver: Solver, pinned: Array) -> float:
         """Improve the bounds, and return the gap between them."""
-        outcome, weights, pinned = self.outcome, solver.publish(), self.job.penalty.free
-        if pin_all:
-            # Rounding in the gradient can outweigh a weak penalty. Pinning a column takes that away.
-            in_use = np.union1d(pinned, np.flatnonzero(weights[:-1].any(axis=1)))
-            pinned = in_use if len(in_use) <= MOST_PINNED else pinned
+        outcome, weights = self.outcome, solver.publish()
         primal, dual = prove(self.job, weights, pinned)
-        if primal <= outcome.primal:
+        if primal <= outcome.primal * (1 + 1e-14):  # within rounding, the later weights are the better
             outcome.weights, outcome.primal = weights, primal
         if dual > outcome.dual:
             outcome.dual = dual
@@ -163,8 +153,7 @@ class Descent:
         return outcome.primal - outcome.dual
 
     def _record(self, solver: Solver, primal: float, dual: float, certified: bool) -> None:
-        passes = self.job.data.meter.passes - self.passes_before
-        primal, dual = float(primal), max(float(dual), 0.0)
-        now = Round(solver.name, passes, time.perf_counter() - self.began, primal, dual, primal - dual, certified)
+        primal, dual, seconds = float(primal), max(float(dual), 0.0), time.perf_counter() - self.began
+        now = Round(solver.name, self.job.data.meter.passes, seconds, primal, dual, primal - dual, certified)
         self.outcome.history.append(now)
         self.observe(now, solver.publish)

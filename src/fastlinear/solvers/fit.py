@@ -24,7 +24,6 @@ from fastlinear.solvers.descent import Descent, Outcome, Round
 from fastlinear.solvers.job import Job, Problem, pose
 from fastlinear.solvers.newton import Newton
 from fastlinear.solvers.settings import Settings
-from fastlinear.solvers.solver import Limits
 
 PACKAGE = str(Path(__file__).parent.parent)
 
@@ -109,11 +108,10 @@ def penalty_scales(home: Home, settings: Settings, n_classes: int = 0) -> tuple[
         factor, largest = problem.penalty.factor, 0.0
         for part in _parts(problem):
             with part() as job:
-                limits = Limits(job.data.meter, settings.tol, inf, inf)
-                null = Newton(job, job.null_weights(), limits, q=job.smoothing / 100).begin()
+                null = Newton(job, job.null_weights(), q=job.smoothing / 100).begin()
                 v = null.sums.v
                 if job.fit_intercept and np.abs(v[-1]).max() > 1e-12:
-                    v[:-1] -= null.columns.mean[:, None] * v[-1]
+                    v[:-1] -= null.modeller.columns.mean[:, None] * v[-1]
             reach = problem.penalty.reach(v)[:-1].max(axis=1)
             if factor is not None:
                 reach = reach[factor > 0] / factor[factor > 0]

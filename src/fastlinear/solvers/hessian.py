@@ -115,7 +115,7 @@ class Hessian:
     def penalise(self, ridge: Floats, least_mass: float, intercept: bool) -> None:
         """Add `ridge` to the diagonal, and whatever keeps the model positive definite."""
         self.intercept, self.damped_mass = intercept, np.maximum(self.mass, least_mass)
-        self.added = ridge[:-1, 0]
+        self.ridge, self.added = ridge, ridge[:-1, 0]
         if not self.added.all():
             floor = np.where(self.columns.variance > 0, 1e-13, 1e-8) * self.columns.sq_size
             self.added = np.where(self.added > 0, self.added, self.damped_mass.max() * floor)

@@ -204,6 +204,9 @@ class Job:
         q = typical_residual / (self.form.high - self.form.low)
         return q if q > 4 * self.form.ridge else 0.0
 
+    def seed(self, count: int) -> int:
+        return (int(self.problem.settings.random_state) * 1_000_003 + count) % 2**61
+
     def null_weights(self) -> Floats:
         weights = np.zeros((self.data.n_columns + 1, self.data.outputs))
         weights[-1] = self.null_intercept

@@ -18,23 +18,23 @@ from fastlinear.problem.losses import Form
 from fastlinear.problem.piecewise import Piecewise
 from fastlinear.problem.repair import conjugate_sum
 from fastlinear.problem.softmax import softmax_conjugate
+from fastlinear.solvers.data import ROW_WORK
 from fastlinear.solvers.job import Job, offsets_of
-from fastlinear.solvers.newton import T
 from fastlinear.solvers.sdca_pass import DUAL, NORM, RECORD, TARGET, WEIGHT, Elastic, Pace, Plain, sweep, sweep_classes
-from fastlinear.solvers.solver import Estimate, Limits
+from fastlinear.solvers.solver import Estimate, T
 
-STEP_WORK = 50  # a visit to a row out of order, and its dual step
+STEP_WORK = 80  # a visit to a row out of order, and its dual step
 
 
 class Sdca:
     name = "sdca"
 
-    def __init__(self, job: Job, limits: Limits, lanes: int, weights: Floats | None = None, v: Floats | None = None) -> None:
+    def __init__(self, job: Job, tol: float, lanes: int, weights: Floats | None = None, v: Floats | None = None) -> None:
         """Start from a = 0 or, given `weights` and v, from the dual variables in the workspace."""
-        self.job, self.data, self.limits, self.lanes = job, job.data, limits, lanes
+        self.job, self.data, self.lanes = job, job.data, lanes
         self.data.run_rows(_lay_out, self.data.outputs, v is not None)
         # Single precision halves the memory that a pass waits on, and is enough for the usual tolerances.
-        single = limits.tol >= 1e-6 and not self.data.home.dense
+        single = tol >= 1e-6 and not self.data.home.dense
         self.u = np.zeros((self.data.n_columns, self.data.outputs), np.float32 if single else np.float64)
         self.intercept = (job.null_intercept if weights is None else weights[-1]).copy()
         self.current_intercept = self.intercept.copy()
@@ -49,7 +49,7 @@ class Sdca:
         self.u *= self.job.penalty.l2 / job.penalty.l2
         self.job, self.rest_margin, self.found_gap = job, inf, inf
         self._aim()
-        self.wake()
+        self.reconsider()
 
     def _aim(self) -> None:
         penalty = self.job.penalty
@@ -65,7 +65,7 @@ class Sdca:
         self.rho = max(T("RHO", 0.1) * problem.mean_sq_norm / penalty.l2, T("RHO2", 10) * problem.target_scale) * self.job.fit_intercept
         self.first_rho = self.rho
 
-    def wake(self) -> None:
+    def reconsider(self) -> None:
         if self.visited < 1 - 1e-9:
             self.data.run_rows(_wake)
             self.visited = 1.0
@@ -74,12 +74,21 @@ class Sdca:
     def pass_work(self) -> float:
         return self.visited * (2 * self.data.product_work + STEP_WORK * self.data.home.n_rows * self.data.outputs**0.5)
 
-    def advance(self) -> Estimate:
+    @property
+    def pass_cost(self) -> float:
+        data = self.data
+        lane_work = data.cost(self.pass_work + 2 * data.size * self.lanes, data.size / 2, self.lanes)
+        return lane_work + data.cost(data.home.n_rows * ROW_WORK * data.outputs) + 2 * data.size
+
+    def release(self) -> None:
+        self.data.run(_release, work=0.0)
+
+    def advance(self, tol: float) -> Estimate:
         data, job = self.data, self.job
         rests = isinstance(job.form, Piecewise) and not job.quadratic
         gap_stride = 1 if isinstance(job.form, Piecewise) else min(16, 1 + data.home.n_rows // 4096)
         pace = Pace(1 / job.penalty.l2, self.rho, 1.0, self.rest_margin if rests else inf, gap_stride)
-        seed = (job.problem.settings.random_state * 1000003 + self.passes) % 2**62
+        seed = job.seed(self.passes)
         work = self.pass_work + 2 * data.size * self.lanes
         arguments = job.form, self.link, pace, seed, self.u, self.intercept
         change, imbalance, gap, sq_moves, self.visited = data.run(_pass, *arguments, work=work, result_size=data.size / 2, lanes=self.lanes)
@@ -128,6 +137,11 @@ def _lay_out(lane: Lane, classes: int, warm: bool) -> None:
             records[:, DUAL] = part.array("dual")[part.rows] if warm else 0.0
         elif not warm:
             part.array("dual", classes)[part.rows] = y[:, None] == np.arange(classes)
+
+
+def _release(lane: Lane) -> None:
+    for part in lane:
+        part.state.pop("records", None)
 
 
 def _wake(lane: Lane) -> None:

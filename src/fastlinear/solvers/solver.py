@@ -1,13 +1,9 @@
 """What every solver offers to the loop that runs it."""
 
-import time
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from fastlinear.base.arrays import Floats
-from fastlinear.solvers.data import Meter
 from fastlinear.solvers.job import Job
-
 
 import os
 T = lambda name, default: float(os.environ.get(name, default))
@@ -18,29 +14,22 @@ class Estimate(NamedTuple):
 
     primal: float
     gap: float
-
-
-@dataclass(frozen=True)
-class Limits:
-    meter: Meter
-    tol: float
-    max_passes: float
-    deadline: float
-
-    def reached(self) -> bool:
-        return self.meter.passes >= self.max_passes - 1e-9 or time.perf_counter() >= self.deadline
+    gained: bool = True  # whether the round improved anything by more than rounding
 
 
 class Solver(Protocol):
     name: str
-    limits: Limits
 
-    def advance(self) -> Estimate:
-        """Make one round of progress."""
+    def advance(self, tol: float) -> Estimate:
+        """Make one round of progress towards this relative gap."""
         ...
 
     def publish(self) -> Floats:
-        """Return weights, and leave dual variables to go with them in the state "dual"."""
+        """Return weights. The dual variables that go with them are in the state "dual"."""
+        ...
+
+    def reconsider(self) -> None:
+        """Drop any shortcut that may have hidden some of the gap."""
         ...
 
     def retarget(self, job: Job) -> None:

@@ -9,11 +9,11 @@ from fastlinear.base.arrays import Array, Floats
 from fastlinear.blocks.seam import Lane
 from fastlinear.kernels.columns import count_entries, places_of
 from fastlinear.solvers.job import Job
-from fastlinear.solvers.newton import Newton, T
-from fastlinear.solvers.solver import Estimate, Limits
+from fastlinear.solvers.newton import Newton
+from fastlinear.solvers.solver import Estimate, T
 
-FIRST_SIZE = 100
-SPARE_ENTRIES = 4e6  # that may be copied, beyond a share of the matrix
+LEAST_SIZE = 100
+SPARE_ENTRIES = 5e6  # that may be copied, beyond a share of the matrix
 
 
 class WorkingSet:
@@ -23,72 +23,82 @@ class WorkingSet:
         self.whole = whole
         self.inner: Newton | None = None
         self.chosen = np.empty(0, np.intp)
-        self.gap = np.inf
-
-    @property
-    def limits(self) -> Limits:
-        return self.whole.limits
-
-    @limits.setter
-    def limits(self, limits: Limits) -> None:
-        self.whole.limits = limits
 
     def retarget(self, job: Job) -> None:
         self.whole.retarget(job)
-        self.gap = np.inf
         if self.inner is not None:
+            self.inner.q = 0.0  # the smoothing is the whole's to change
             self.inner.retarget(job.narrowed(self.chosen, self.inner.data))
 
     def publish(self) -> Floats:
         return self.whole.weights
 
-    def advance(self) -> Estimate:
+    def reconsider(self) -> None:
+        pass
+
+    def advance(self, tol: float) -> Estimate:
         whole = self.whole
-        entering, complete = self._choose()
+        entered, left_out = self._choose()
         if (inner := self.inner) is None:
-            return whole.advance()
+            return whole.advance(tol)
         rows = np.append(self.chosen, -1)
-        inner.weights, inner.slot, inner.q, inner.limits = whole.weights[rows], whole.slot, whole.q, whole.limits
+        inner.weights, inner.slot, inner.q = whole.weights[rows], whole.slot, whole.q
         inner.sums = whole.sums._replace(v=whole.sums.v[rows])
-        # While columns are still left out that want in, precision on these ones is wasted.
-        start = inner.estimate()
-        goal = max(start.gap * (T("WS1", 0.3) if not complete else T("WS2", 0.03) if entering else 0.0), 0.9 * whole.limits.tol * start.primal)
-        for _ in range(int(T("WSN", 2)) if not complete else int(T("WSM", 20))):
-            if inner.advance().gap <= goal or whole.limits.reached():
+        # While the set is still changing, precision on it is wasted.
+        start, gained = inner.estimate(), False
+        share = T("WS1", 0.3) if left_out else T("WS2", 0.1) if entered > T("WE", 0.01) * len(rows) else 0.0
+        goal = max(share * start.gap, 0.9 * tol * start.primal)
+        for _ in range(int(T("WSN", 2)) if left_out else 30):
+            estimate = inner.advance(tol)
+            gained |= estimate.gained
+            if estimate.gap <= goal or not estimate.gained or whole.data.meter.exhausted():
                 break
         whole.weights = np.zeros_like(whole.weights)
         whole.weights[rows], whole.slot, whole.q, whole.last_gain = inner.weights, inner.slot, inner.q, inner.last_gain
         whole.rescore()
-        return whole.estimate()
+        return self._estimate(estimate)._replace(gained=gained)
+
+    def _estimate(self, inner: Estimate) -> Estimate:
+        """If no column outside the set wants in, the set's gap is the whole's."""
+        return self.whole.estimate() if self._outsiders(self._urges()).any() else inner
+
+    def _urges(self) -> Floats:
+        """How hard each column is pulled from zero, over what would move it."""
+        penalty, v = self.whole.job.penalty, self.whole.sums.v
+        self.whole.data.charge(4 * v.size)
+        reach = penalty.reach(v)[:-1]
+        reach = reach[:, 0] if v.shape[1] == 1 else reach.max(axis=1)
+        return reach / (penalty.l1 if penalty.factor is None else np.maximum(penalty.lasso[:-1, 0], 1e-300))
+
+    def _outsiders(self, urges: Floats) -> Array:
+        outside = urges > 1
+        outside[self.chosen] = False
+        return outside
 
     def _choose(self) -> tuple[int, bool]:
-        """Widen the set if columns outside it want in. Return how many entered, and whether that was all."""
-        whole, job = self.whole, self.whole.job
-        penalty, data = job.penalty, job.data
-        data.charge(10 * data.size)
-        urge = penalty.reach(whole.sums.v)[:-1].max(axis=1) / np.maximum(penalty.lasso[:-1, 0], 1e-300)
-        in_use = whole.weights[:-1].any(axis=1)
-        in_use[penalty.free] = True
-        urge[in_use] = np.inf
-        outside = urge > 1
-        outside[self.chosen] = False
-        if self.inner is not None and not outside.any():
-            return 0, True
-        size = min(max(FIRST_SIZE, int(T("GROW", 2) * np.count_nonzero(in_use)), int(data.home.n_rows ** 0.5 * T("FS", 3))), data.n_columns)
+        """Choose afresh if columns outside the set want in. Return how many entered, and if any could not."""
+        whole, job, data = self.whole, self.whole.job, self.whole.data
+        urges = self._urges()
+        outsiders = self._outsiders(urges)
+        if self.inner is not None and not outsiders.any():
+            return 0, False
+        in_use = np.union1d(np.flatnonzero(whole.weights[:-1] != 0) // data.outputs, job.penalty.free)
+        urges[in_use] = np.inf
+        size = max(LEAST_SIZE, int(T("GROW", 2.5) * len(in_use)), int(T("FS", 8) * data.home.n_rows**0.5))
         # Columns near the threshold come along, so that small changes need no new copy.
-        near = np.flatnonzero(urge > T("NEAR", 0.8))
-        chosen = near if len(near) <= size else np.sort(near[np.argpartition(-urge[near], size)[:size]])
+        near = np.flatnonzero(urges > T("NEAR", 0.6))
+        chosen = near if len(near) <= size else np.sort(near[np.argpartition(-urges[near], size)[:size]])
         if not len(chosen):
-            chosen = np.array([urge.argmax()])
+            chosen = np.array([urges.argmax()])
+        self.inner, self.chosen = None, chosen
         entries = len(chosen) * data.home.n_rows
         if not data.home.dense:
             entries = data.run(_count, places_of(chosen, data.n_columns), work=data.product_work / 2)
-        self.inner, self.chosen = None, chosen
         if entries <= SPARE_ENTRIES + 0.4 * data.n_entries and len(chosen) < data.n_columns:
-            narrow = data.narrowed(chosen, entries)
             data.charge(data.cost(1.5 * data.product_work))
-            self.inner = Newton(job.narrowed(chosen, narrow), whole.weights[np.append(chosen, -1)], whole.limits, whole.q)
-        return int(np.count_nonzero(outside[chosen])), np.count_nonzero(urge > 1) <= size
+            narrow = job.narrowed(chosen, data.narrowed(chosen, entries))
+            self.inner = Newton(narrow, whole.weights[np.append(chosen, -1)], whole.q)
+        return int(np.count_nonzero(outsiders[chosen])), np.count_nonzero(urges[near] > 1) > size
 
 
 def _count(lane: Lane, places: Array) -> int:
