@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import Lasso, LogisticRegression, PoissonRegressor, QuantileRegressor
+from sklearn.linear_model import Lasso, LogisticRegression, PoissonRegressor, QuantileRegressor, SGDClassifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
@@ -69,6 +70,16 @@ def test_certificate_of_another_solvers_model_bounds_its_excess():
         assert proof.primal == pytest.approx(objective(model), rel=1e-12)
         assert proof.dual <= objective(exact) + 1e-12
         assert proof.converged == (model is exact)
+
+
+def test_model_far_worse_than_no_model_is_judged_and_improved():
+    rows, y = load_breast_cancer(return_X_y=True)
+    other = SGDClassifier("log_loss", alpha=1e-3, random_state=0).fit(rows, y)
+    model = FastLinearClassifier(l2=1e-3, warm_start=True).fit(rows, y)
+    optimum = pytest.approx(model.certificate_.primal, rel=1e-4)
+    assert certify(rows, y, other.coef_, other.intercept_, l2=1e-3).dual == optimum
+    model.coef_, model.intercept_ = other.coef_, other.intercept_
+    assert model.fit(rows, y).certificate_.primal == optimum
 
 
 def test_optimum_of_a_kinked_loss_is_recognised():
