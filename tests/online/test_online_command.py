@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -144,6 +145,16 @@ def test_a_run_that_cannot_start_leaves_the_model_alone(run, lines, options, cau
     before = weights()
     assert cause in run(lines, options, status=2).stderr
     assert weights() == before
+
+
+def test_a_checkpoint_of_the_first_release_resumes(run):
+    """It holds LIBSVM[:77], learnt with --l1 0.01 --average --batch-size 10. Never make it again."""
+    stored = Path(__file__).with_name("release-0.1.model")
+    Path("stored").write_bytes(stored.read_bytes())
+    assert json.loads(run(["1:1\n"], "--resume stored --json").stdout)["rows"] == 77
+    np.testing.assert_allclose(load("model").coef, load(stored).coef, rtol=1e-12)
+    run(LIBSVM[77:], "--resume stored")
+    assert np.mean(load("model").predict("rows") == Y[77:]) > 0.75
 
 
 def test_a_sorted_file_draws_a_warning(run):

@@ -28,24 +28,12 @@ def _labels(ctx: click.Context, option: click.Parameter, text: str | None) -> li
     return [label.strip() for label in text.split(",")] if text else []
 
 
-def _crosses(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> tuple[Any, ...]:
-    return tuple(tuple(text.split(",")) if "," in text else text for text in texts)
-
-
-def _column(*names: str, help: str, multiple: bool = False) -> options.Decorator:
-    return click.option(*names, metavar="COL", multiple=multiple, help=help)
-
-
-def _number(*names: str, help: str) -> options.Decorator:
-    return click.option(*names, type=float, metavar="X", help=help)
-
-
 @click.command(cls=options.Sectioned, short_help="Predict each row of a stream, then learn from it.")
 @options.data_argument
 @click.option(
     "-o", "--output", required=True, metavar="MODEL", type=click.Path(), help="The model file to write."
 )
-@_column("--target", help="The column to predict, in a table.")
+@options.column("--target", help="The column to predict, in a table.")
 @click.option("--classes", metavar="A,B,C", callback=_labels, help="All labels.  [default: 1, and 0 or -1]")
 @click.option(
     "-p",
@@ -81,14 +69,14 @@ def _number(*names: str, help: str) -> options.Decorator:
 @options.section(
     "Loss and penalty",
     click.option("--loss", metavar="NAME", help="Any that train has.  [default: logistic]"),
-    _number("--l2", help="Ridge penalty.  [default: 0]"),
-    _number("--l1", help="Lasso penalty.  [default: 0]"),
+    options.number("--l2", help="Ridge penalty.  [default: 0]"),
+    options.number("--l1", help="Lasso penalty.  [default: 0]"),
     click.option("--no-intercept", "fit_intercept", flag_value=False, default=None, help="Fit no intercept."),
-    _number("--quantile", help="Of the quantile loss.  [default: 0.5]"),
-    _number("--power", help="Of the Tweedie loss, from 1 to 2.  [default: 1.5]"),
-    _number("--delta", help="Of the Huber loss.  [default: 1]"),
-    _number("--epsilon", help="Of epsilon_insensitive.  [default: 0]"),
-    _number("--smoothing", help="Of smoothed_hinge.  [default: 1]"),
+    options.number("--quantile", help="Of the quantile loss.  [default: 0.5]"),
+    options.number("--power", help="Of the Tweedie loss, from 1 to 2.  [default: 1.5]"),
+    options.number("--delta", help="Of the Huber loss.  [default: 1]"),
+    options.number("--epsilon", help="Of epsilon_insensitive.  [default: 0]"),
+    options.number("--smoothing", help="Of smoothed_hinge.  [default: 1]"),
 )
 @options.section(
     "Learning",
@@ -113,10 +101,10 @@ def _number(*names: str, help: str) -> options.Decorator:
         type=click.Choice(["adaptive", "dual-averaging", "projected-gradient"]),
         help="The last two take the step 1 / (L + sigma / D sqrt(j)).  [default: adaptive]",
     ),
-    _number("--L", "L", help="[default: 1]"),
-    _number("--sigma", help="[default: 1]"),
-    _number("--D", "D", help="[default: 1]"),
-    _number("--radius", help="The greatest length of the coefficients."),
+    options.number("--L", "L", help="[default: 1]"),
+    options.number("--sigma", help="[default: 1]"),
+    options.number("--D", "D", help="[default: 1]"),
+    options.number("--radius", help="The greatest length of the coefficients."),
 )
 @options.section(
     "Features",
@@ -125,7 +113,7 @@ def _number(*names: str, help: str) -> options.Decorator:
         "crosses",
         multiple=True,
         metavar="ab|A,B",
-        callback=_crosses,
+        callback=options.crosses,
         help="Cross the namespaces that start with a and b (: for any), or the columns A and B.",
     ),
     click.option(
@@ -134,13 +122,13 @@ def _number(*names: str, help: str) -> options.Decorator:
         metavar="N",
         help="Hash to 2^N columns.  [default: 20; 18 for each column of a table]",
     ),
-    _column("--drop", multiple=True, help="Leave it out. This and the next three may be repeated."),
-    _column("--categorical", multiple=True, help="Read it as labels."),
-    _column("--numeric", multiple=True, help="Read it as numbers."),
-    _column("--text", multiple=True, help="Read it as words."),
-    _column("--weight", help="How much each row counts."),
-    _column("--offset", help="Added to each row's score."),
-    _column("--exposure", help="Multiplies each row's predicted rate."),
+    options.column("--drop", multiple=True, help="Leave it out. This and the next three may be repeated."),
+    options.column("--categorical", multiple=True, help="Read it as labels."),
+    options.column("--numeric", multiple=True, help="Read it as numbers."),
+    options.column("--text", multiple=True, help="Read it as words."),
+    options.column("--weight", help="How much each row counts."),
+    options.column("--offset", help="Added to each row's score."),
+    options.column("--exposure", help="Multiplies each row's predicted rate."),
 )
 @options.reading_options
 def online(data: tuple[str, ...], output: str, as_json: bool, quiet: bool, **chosen: Any) -> None:
