@@ -154,7 +154,8 @@ def test_a_checkpoint_of_the_first_release_resumes(run):
     assert json.loads(run(["1:1\n"], "--resume stored --json").stdout)["rows"] == 77
     np.testing.assert_allclose(load("model").coef, load(stored).coef, rtol=1e-12)
     run(LIBSVM[77:], "--resume stored")
-    assert np.mean(load("model").predict("rows") == Y[77:]) > 0.75
+    run(LIBSVM, "--l1 0.01 --average --batch-size 10 -o whole")
+    np.testing.assert_allclose(load("model").coef, load("whole").coef, atol=0.02)  # the rule may be retuned
 
 
 def test_a_sorted_file_draws_a_warning(run):
