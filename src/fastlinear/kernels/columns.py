@@ -5,6 +5,7 @@ import numpy as np
 from fastlinear.base.arrays import Array
 from fastlinear.kernels.compile import kernel
 from fastlinear.kernels.matrix import Csr, Dense, Matrix, csr, dense
+from fastlinear.kernels.rows import prefetch_onward
 
 
 def places_of(columns: Array, n_columns: int) -> Array:
@@ -31,6 +32,7 @@ def take_columns(X: Matrix, start: int, stop: int, columns: Array, places: Array
 def _take(X: Csr, start: int, stop: int, places: Array, values: Array, indices: Array, indptr: Array) -> None:
     count = np.uint64(0)
     for i in range(start, stop):
+        prefetch_onward(X, i)
         for k in range(np.uint64(X.indptr[i]), np.uint64(X.indptr[i + 1])):
             place = places[X.indices[k]]
             values[count], indices[count] = X.values[k], place

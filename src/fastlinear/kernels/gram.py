@@ -9,8 +9,8 @@ from fastlinear.base.arrays import Array, Floats
 from fastlinear.base.threads import stop_if_cancelled
 from fastlinear.kernels.compile import Function, by_type, kernel
 from fastlinear.kernels.matrix import Csr, Dense, Matrix
-from fastlinear.kernels.rows import entry, for_storage, prefetch_place, prefetch_row, run_axpy, span
-from fastlinear.kernels.simd import WIDTH, load, minus, muladd, plus, splat, store, times, total
+from fastlinear.kernels.rows import STREAM_AHEAD, entry, for_storage, prefetch_onward, prefetch_place, prefetch_row, run_axpy, span
+from fastlinear.kernels.simd import WIDTH, load, minus, muladd, plus, prefetch, splat, store, times, total
 
 TILE_VALUES = 2**20
 
@@ -33,10 +33,11 @@ def add_moments(X: Matrix, start: int, stop: int, h: Floats, shift: Floats, sums
 @kernel
 def _dense_moments(values: Array, start: int, stop: int, h: Floats, shift: Floats, sums: Floats) -> None:
     d = values.shape[1]
-    for first in range(start, stop, 16):  # the sums of a few rows stay in registers
+    for first in range(start, stop, 8):  # the sums of a few rows stay in registers
         for j in range(0, d, WIDTH):
             centre, ones, twos = load(shift, j, d - j), load(sums, j, d - j), load(sums, d + j, d - j)
-            for i in range(first, min(first + 16, stop)):
+            for i in range(first, min(first + 8, stop)):
+                prefetch(values, (i + 16) * d + j)
                 x = minus(load(values, i * d + j, d - j), centre)
                 weighted = times(splat(h[i - start]), x)
                 ones, twos = plus(ones, weighted), muladd(weighted, x, twos)
@@ -47,6 +48,7 @@ def _dense_moments(values: Array, start: int, stop: int, h: Floats, shift: Float
 @kernel
 def _sparse_moments(X: Csr, start: int, stop: int, h: Floats, shift: Floats, sums: Floats) -> None:
     for i in range(start, stop):
+        prefetch_onward(X, i)
         weight = h[i - start]
         if weight > 0.0:
             for k in range(*span(X, i)):
@@ -61,6 +63,7 @@ def _sparse_moments(X: Csr, start: int, stop: int, h: Floats, shift: Floats, sum
 def _class_moments(X: Matrix, start: int, stop: int, h: Floats, shift: Floats, sums: Floats) -> None:
     classes = h.shape[1]
     for i in range(start, stop):
+        prefetch_onward(X, i)
         for k in range(*span(X, i)):
             j, x = entry(X, i, k)
             x -= shift[j]
@@ -80,11 +83,13 @@ def _scaled_sq_norm(X: Any, i: Any, shift: Any, scale: Any) -> Function:
     def dense(X: Dense, i: int, shift: Floats, scale: Floats) -> float:
         d, sums = X.values.shape[1], splat(0.0)
         for j in range(0, d, WIDTH):
+            prefetch(X.values, i * d + j + STREAM_AHEAD)
             x = times(minus(load(X.values, i * d + j, d - j), load(shift, j, d - j)), load(scale, j, d - j))
             sums = muladd(x, x, sums)
         return total(sums)
 
     def sparse(X: Csr, i: int, shift: Floats, scale: Floats) -> float:
+        prefetch_onward(X, i)
         sums = 0.0
         for k in range(*span(X, i)):
             j, x = entry(X, i, k)

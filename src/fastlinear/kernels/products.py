@@ -10,7 +10,7 @@ from fastlinear.base.threads import in_parallel, single_threaded_blas, thread_co
 from fastlinear.kernels.checks import check_rows, without_repeats
 from fastlinear.kernels.compile import kernel
 from fastlinear.kernels.matrix import Dense, Matrix, as_matrix, frozen
-from fastlinear.kernels.rows import axpy, axpy_classes, dot, dot_classes
+from fastlinear.kernels.rows import axpy_classes, axpy_rows, dot, dot_classes, prefetch_onward
 
 TILE_ENTRIES = 2**16  # a tile of rows stays in cache between its two products
 ENTRIES_PER_THREAD = 2**18  # fewer are done before another thread has woken
@@ -55,16 +55,17 @@ def _dots(X: Matrix, start: int, stop: int, w: Floats, out: Floats) -> None:
 @kernel
 def _axpys(X: Matrix, start: int, stop: int, r: Floats, out: Floats) -> None:
     total = 0.0
-    for i in range(start, stop):
-        if r[i - start] != 0.0:
-            axpy(X, i, r[i - start], out)
-            total += r[i - start]
+    for first in range(start, stop, 16):
+        axpy_rows(X, first, min(16, stop - first), r[first - start :], out)
+    for t in range(stop - start):
+        total += r[np.uint64(t)]
     out[-1] += total
 
 
 @kernel
 def _class_dots(X: Matrix, start: int, stop: int, W: Floats, out: Floats) -> None:
     for i in range(start, stop):
+        prefetch_onward(X, i)
         dot_classes(X, i, W, out, (i - start) * W.shape[1])
 
 

@@ -9,8 +9,11 @@ from fastlinear.kernels.compile import Function, by_type, inline
 from fastlinear.kernels.matrix import Csr, Dense
 from fastlinear.kernels.simd import WIDTH, load, muladd, plus, prefetch, splat, store, total
 
-CACHE_LINE = 64
-PREFETCHED_LINES = 12  # of each array; the processor follows a longer row by itself
+# Processors prefetch too timidly for these loops, even on rows read in order: asking doubles their speed.
+STREAM_AHEAD = 512  # entries
+MOST_PREFETCHED = 256  # entries at a time; more only wait for each other
+
+_ONE, _TWO, _EIGHT = np.uint64(1), np.uint64(2), np.uint64(8)
 
 
 def for_storage(X: Any, dense: Function, sparse: Function) -> Function:
@@ -18,16 +21,19 @@ def for_storage(X: Any, dense: Function, sparse: Function) -> Function:
 
 
 @inline
-def run_dot(left: Array, left_start: int, right: Array, right_start: int, count: int) -> float:
-    """The inner product of two runs of `count` numbers."""
+def run_dot(left: Array, left_start: int, right: Array, right_start: int, count: int, ahead: int = 0) -> float:
+    """The inner product of two runs of `count` numbers. The left is fetched `ahead` places early."""
     even = odd = splat(0.0)
     k = 0
     while k + 2 * WIDTH <= count:
+        prefetch(left, left_start + k + ahead)
+        prefetch(left, left_start + k + ahead + WIDTH)
         even = muladd(load(left, left_start + k, WIDTH), load(right, right_start + k, WIDTH), even)
         k += WIDTH
         odd = muladd(load(left, left_start + k, WIDTH), load(right, right_start + k, WIDTH), odd)
         k += WIDTH
     while k < count:
+        prefetch(left, left_start + k + ahead)
         even = muladd(load(left, left_start + k, count - k), load(right, right_start + k, count - k), even)
         k += WIDTH
     return total(plus(even, odd))
@@ -84,7 +90,8 @@ def stored(X: Any, i: Any) -> Function:
         return i * X.values.shape[1], X.values.shape[1]
 
     def sparse(X: Csr, i: int) -> Any:
-        return X.indptr[i], X.indptr[i + 1] - X.indptr[i]
+        start = X.indptr[np.uint64(i)]
+        return start, X.indptr[np.uint64(i + 1)] - start
 
     return for_storage(X, dense, sparse)
 
@@ -92,34 +99,39 @@ def stored(X: Any, i: Any) -> Function:
 @inline
 def sq_norm(X: Any, i: int) -> float:
     start, count = stored(X, i)
-    return run_dot(X.values, start, X.values, start, count)
+    return run_dot(X.values, start, X.values, start, count, STREAM_AHEAD)
+
+
+@inline
+def dot(X: Any, i: int, w: Array) -> float:
+    """x_i . w, for rows that are read in order."""
+    return dot_ahead(X, i, w, STREAM_AHEAD)
 
 
 @by_type
-def dot(X: Any, i: Any, w: Any) -> Function:
-    """x_i . w"""
+def dot_ahead(X: Any, i: Any, w: Any, ahead: Any) -> Function:
+    """x_i . w, fetching meanwhile the entries that lie `ahead` places further on."""
 
-    def dense(X: Dense, i: int, w: Array) -> float:
-        return run_dot(X.values, i * X.values.shape[1], w, 0, X.values.shape[1])
+    def dense(X: Dense, i: int, w: Array, ahead: int) -> float:
+        return run_dot(X.values, i * X.values.shape[1], w, 0, X.values.shape[1], ahead)
 
-    def sparse(X: Csr, i: int, w: Array) -> float:
+    def sparse(X: Csr, i: int, w: Array, ahead: int) -> float:
         # Unrolled by hand: a plain loop is compiled to gather instructions, which are slower.
         values, indices = X.values, X.indices
-        k, stop = np.uint64(X.indptr[i]), np.uint64(X.indptr[i + 1])
-        one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+        k, stop = np.uint64(X.indptr[np.uint64(i)]), np.uint64(X.indptr[np.uint64(i + 1)])
         even = odd = 0.0
-        while k + four <= stop:
+        while k + _EIGHT <= stop:
+            prefetch(values, np.int64(k) + ahead)
+            prefetch(indices, np.int64(k) + ahead)
+            for pair in range(np.uint64(0), _EIGHT, _TWO):
+                even = muladd(values[k + pair], w[indices[k + pair]], even)
+                odd = muladd(values[k + pair + _ONE], w[indices[k + pair + _ONE]], odd)
+            k += _EIGHT
+        prefetch(values, np.int64(k) + ahead)
+        prefetch(indices, np.int64(k) + ahead)
+        while k < stop:
             even = muladd(values[k], w[indices[k]], even)
-            odd = muladd(values[k + one], w[indices[k + one]], odd)
-            even = muladd(values[k + two], w[indices[k + two]], even)
-            odd = muladd(values[k + three], w[indices[k + three]], odd)
-            k += four
-        if k + two <= stop:
-            even = muladd(values[k], w[indices[k]], even)
-            odd = muladd(values[k + one], w[indices[k + one]], odd)
-            k += two
-        if k < stop:
-            even = muladd(values[k], w[indices[k]], even)
+            k += _ONE
         return even + odd
 
     return for_storage(X, dense, sparse)
@@ -133,10 +145,53 @@ def axpy(X: Any, i: Any, a: Any, w: Any) -> Function:
         run_axpy(a, X.values, i * X.values.shape[1], w, 0, X.values.shape[1])
 
     def sparse(X: Csr, i: int, a: float, w: Array) -> None:
-        for k in range(np.uint64(X.indptr[i]), np.uint64(X.indptr[i + 1])):
+        for k in range(np.uint64(X.indptr[np.uint64(i)]), np.uint64(X.indptr[np.uint64(i + 1)])):
             w[X.indices[k]] += a * X.values[k]
 
     return for_storage(X, dense, sparse)
+
+
+@inline
+def _axpy_each(X: Any, first: int, count: int, a: Any, w: Array) -> None:
+    for t in range(count):
+        if a[t] != 0.0:
+            axpy(X, first + t, a[t], w)
+
+
+@by_type
+def axpy_rows(X: Any, first: Any, count: Any, a: Any, w: Any) -> Function:
+    """w += a[t] x_(first + t), for each t below `count`. The rows are few, and have just been read."""
+
+    def dense(X: Dense, first: int, count: int, a: Any, w: Array) -> None:
+        moving = 0
+        for t in range(count):
+            moving += a[t] != 0.0
+        if 3 * moving < count:
+            _axpy_each(X, first, count, a, w)
+            return
+        d = X.values.shape[1]
+        for j in range(0, d, 4 * WIDTH):  # the sums stay in registers
+            rest = d - j
+            one = two = three = four = splat(0.0)
+            for t in range(count):
+                place, factor = (first + t) * d + j, splat(a[t])
+                one = muladd(factor, load(X.values, place, rest), one)
+                two = muladd(factor, load(X.values, place + WIDTH, rest - WIDTH), two)
+                if rest > 2 * WIDTH:
+                    three = muladd(factor, load(X.values, place + 2 * WIDTH, rest - 2 * WIDTH), three)
+                    four = muladd(factor, load(X.values, place + 3 * WIDTH, rest - 3 * WIDTH), four)
+            _add_to(w, j, rest, one)
+            _add_to(w, j + WIDTH, rest - WIDTH, two)
+            _add_to(w, j + 2 * WIDTH, rest - 2 * WIDTH, three)
+            _add_to(w, j + 3 * WIDTH, rest - 3 * WIDTH, four)
+
+    return for_storage(X, dense, _axpy_each)
+
+
+@inline
+def _add_to(array: Array, place: int, count: int, vector: Any) -> None:
+    if count > 0:
+        store(array, place, count, plus(load(array, place, count), vector))
 
 
 @inline
@@ -150,6 +205,9 @@ def dot_classes(X: Any, i: int, W: Array, z: Array, z_start: int) -> None:
         first = second = third = splat(0.0)
         for k in range(start, stop):
             j, x = entry(X, i, k)
+            later = np.int64(entry(X, i, min(k + _EIGHT, stop - _ONE))[0]) * classes + c
+            prefetch(W, later)
+            prefetch(W, later + min(count, 3 * WIDTH) - 1)
             place = np.int64(j) * classes + c
             first = muladd(splat(x), load(W, place, count), first)
             if count > WIDTH:
@@ -170,34 +228,42 @@ def axpy_classes(X: Any, i: int, a: Array, a_start: int, W: Array) -> None:
         run_axpy(x, a, a_start, W, np.int64(j) * W.shape[1], W.shape[1])
 
 
+@by_type
+def _prefetch_entries(X: Any, start: Any, stop: Any) -> Function:
+    def dense(X: Dense, start: int, stop: int) -> None:
+        for k in range(start, min(stop, start + MOST_PREFETCHED), WIDTH):
+            prefetch(X.values, k)
+
+    def sparse(X: Csr, start: int, stop: int) -> None:
+        for k in range(start, min(stop, start + MOST_PREFETCHED), WIDTH):
+            prefetch(X.values, k)
+            prefetch(X.indices, k)
+
+    return for_storage(X, dense, sparse)
+
+
 @inline
-def _prefetch_run(array: Array, start: int, count: int) -> None:
-    per_line = CACHE_LINE // array.itemsize
-    for k in range(0, min(count + per_line - 1, PREFETCHED_LINES * per_line), per_line):
-        prefetch(array, start + k)
+def prefetch_row(X: Any, i: int, skipped: int = 0) -> None:
+    """Fetch row i, but for its first `skipped` entries."""
+    start, count = stored(X, i)
+    _prefetch_entries(X, start + skipped, start + count + WIDTH - 1)
+
+
+@inline
+def prefetch_onward(X: Any, i: int) -> None:
+    """Keep entries coming while rows are read in order by anything but `dot` and `sq_norm`."""
+    start, count = stored(X, i)
+    _prefetch_entries(X, start + STREAM_AHEAD, start + STREAM_AHEAD + count)
 
 
 @by_type
 def prefetch_place(X: Any, i: Any) -> Function:
-    """Fetch what says where row i lies, some steps before `prefetch_row` needs it."""
+    """Fetch what says where row i lies, some steps before that is needed."""
 
     def dense(X: Dense, i: int) -> None:
         pass
 
     def sparse(X: Csr, i: int) -> None:
         prefetch(X.indptr, i)
-
-    return for_storage(X, dense, sparse)
-
-
-@by_type
-def prefetch_row(X: Any, i: Any) -> Function:
-    def dense(X: Dense, i: int) -> None:
-        _prefetch_run(X.values, i * X.values.shape[1], X.values.shape[1])
-
-    def sparse(X: Csr, i: int) -> None:
-        start, count = X.indptr[i], X.indptr[i + 1] - X.indptr[i]
-        _prefetch_run(X.values, start, count)
-        _prefetch_run(X.indices, start, count)
 
     return for_storage(X, dense, sparse)

@@ -16,7 +16,7 @@ from fastlinear.blocks.seam import Lane, Part
 from fastlinear.kernels.compile import inline, kernel
 from fastlinear.kernels.matrix import Matrix
 from fastlinear.kernels.products import matmul, rmatmul, tiles
-from fastlinear.kernels.rows import axpy, dot
+from fastlinear.kernels.rows import axpy_rows, dot
 from fastlinear.kernels.simd import on_stack
 from fastlinear.problem.calculus import smoothed
 from fastlinear.problem.losses import Form
@@ -24,7 +24,7 @@ from fastlinear.problem.softmax import softmax_bend, softmax_duals, softmax_rows
 from fastlinear.solvers.job import offsets_of
 
 RUN = 64  # a sample takes whole runs of rows, which read as fast as all rows do
-TILE_ENTRIES = 2**12  # of rows that wait in the nearest cache between their two products
+TILE_ENTRIES = 2**11  # of rows that wait in the nearest cache between their two products
 
 
 class Request(NamedTuple):
@@ -88,7 +88,7 @@ def _evaluate(
     v: Floats,
     totals: Floats,
 ) -> None:
-    new_dual, new_curvature = on_stack(RUN), on_stack(RUN)
+    new_dual, new_curvature, pulls = on_stack(RUN), on_stack(RUN), on_stack(RUN)
     loss = unsmoothed = shortfall = curved = curved_rows = pull_sum = 0.0
     q, step, intercept = request.q, request.step, w[-1]
     while start < stop:
@@ -113,9 +113,9 @@ def _evaluate(
             i = base + t
             pull = p[i] * (new_dual[t] - dual[i] if request.incremental else new_dual[t])
             dual[i], curvature[i] = new_dual[t], new_curvature[t]
-            if pull != 0.0:
-                axpy(X, np.int64(i), pull, v)
-                pull_sum += pull
+            pulls[t] = pull
+            pull_sum += pull
+        axpy_rows(X, first, start - first, pulls, v)
     v[-1] += pull_sum
     for place, amount in enumerate((loss, loss + unsmoothed, shortfall, curved, curved_rows)):
         totals[place] += amount
@@ -218,10 +218,10 @@ def hessian_product(lane: Lane, source: str, direction: Floats) -> Floats:
 def _hessian_product(X: Matrix, start: int, stop: int, h: Floats, w: Floats, out: Floats) -> None:
     pulls, total, intercept = on_stack(8), 0.0, w[-1]
     for first in range(start, stop, 8):  # a few rows' products first, so that they overlap in time
-        for i in range(first, min(first + 8, stop)):
-            pulls[i - first] = h[i] * (dot(X, i, w) + intercept) if h[i] > 0.0 else 0.0
-        for i in range(first, min(first + 8, stop)):
-            if pulls[i - first] != 0.0:
-                axpy(X, i, pulls[i - first], out)
-                total += pulls[i - first]
+        count = min(8, stop - first)
+        for t in range(count):
+            weight = h[np.uint64(first + t)]
+            pulls[t] = weight * (dot(X, first + t, w) + intercept) if weight > 0.0 else 0.0
+            total += pulls[t]
+        axpy_rows(X, first, count, pulls, out)
     out[-1] += total

@@ -15,13 +15,14 @@ from fastlinear.kernels.matrix import Matrix
 from fastlinear.kernels.rows import (
     axpy,
     axpy_classes,
-    dot,
+    dot_ahead,
     dot_classes,
     entry,
     prefetch_place,
     prefetch_row,
     span,
     sq_norm,
+    stored,
 )
 from fastlinear.kernels.simd import prefetch
 from fastlinear.problem.calculus import conjugate, dual_step, value
@@ -88,11 +89,13 @@ def _norm(link: Any, X: Any, i: Any) -> Function:
 
 
 @by_type
-def _score(link: Any, X: Any, i: Any, u: Any) -> Function:
-    def plain(link: Plain, X: Matrix, i: int, u: Array) -> float:
-        return dot(X, i, u)
+def _score(link: Any, X: Any, i: Any, u: Any, coming: Any, ahead: Any) -> Function:
+    def plain(link: Plain, X: Matrix, i: int, u: Array, coming: int, ahead: int) -> float:
+        prefetch_row(X, coming, stored(X, i)[1])  # the product fetches as much as it reads
+        return dot_ahead(X, i, u, ahead)
 
-    def elastic(link: Elastic, X: Matrix, i: int, u: Array) -> float:
+    def elastic(link: Elastic, X: Matrix, i: int, u: Array, coming: int, ahead: int) -> float:
+        prefetch_row(X, coming, 0)
         total = 0.0
         for k in range(*span(X, i)):
             j, x = entry(X, i, k)
@@ -145,12 +148,16 @@ def _class_push(link: Any, X: Any, i: Any, a: Any, U: Any) -> Function:
 
 
 @inline
-def _look_ahead(X: Matrix, order: Array, t: int, records: Floats) -> None:
-    """In a shuffled order every row is a cache miss, unless it is asked for some steps early."""
-    far = order[min(t + 16, order.size - 1)]
+def _look_ahead(X: Matrix, order: Array, t: int, records: Floats) -> tuple[int, int]:
+    """In a shuffled order every row is a cache miss, unless it is asked for some steps early.
+
+    Returns a coming row, and how far its entries lie from this row's.
+    """
+    far = np.int64(order[min(t + 16, order.size - 1)])
     prefetch_place(X, far)
-    prefetch(records, np.int64(far) * RECORD)
-    prefetch_row(X, np.int64(order[min(t + 6, order.size - 1)]))
+    prefetch(records, far * RECORD)
+    coming = np.int64(order[min(t + 5, order.size - 1)])
+    return coming, stored(X, coming)[0] - stored(X, np.int64(order[t]))[0]
 
 
 @kernel
@@ -170,13 +177,13 @@ def sweep(
     imbalance = gap = sq_moves = visited = 0.0
     b, margin, until_gap = intercept[0], pace.rest_margin, 0
     for t in range(order.size):
-        _look_ahead(X, order, t, records)
+        coming, ahead = _look_ahead(X, order, t, records)
         i = np.int64(order[t])
         record = records[order[t]]
         y, p, a = record[TARGET], record[WEIGHT], record[DUAL]
+        z = _score(link, X, i, u, coming, ahead) + b
         if record[NORM] < 0.0:
             record[NORM] = _norm(link, X, i)
-        z = _score(link, X, i, u) + b
         if offset.size:
             z += offset[i]
         q = p * pace.caution * (pace.gain * record[NORM] + pace.intercept_gain)
@@ -216,7 +223,7 @@ def sweep_classes(
     z, new, step, t_scratch = scratch[0], scratch[1], scratch[2], scratch[3]
     gap, classes = 0.0, z.size
     for t in range(order.size):
-        _look_ahead(X, order, t, records)
+        prefetch_row(X, _look_ahead(X, order, t, records)[0], 0)
         prefetch(probabilities, np.int64(order[min(t + 4, order.size - 1)]) * classes)
         i = np.int64(order[t])
         record, old = records[i], probabilities[i]
