@@ -1,8 +1,8 @@
 """`rx_fast_linear` beside nimbusml 1.8.0, which wraps MicrosoftML's engine: from a frame to a model.
 
-Both get the same penalties, those that we choose automatically, and otherwise their defaults. nimbusml is timed
-on one thread and on two, and the faster counts. Both sets of weights are judged, matched by name, on scaled
-features that pandas and scikit-learn build. Words such as "text" on the command line pick tables.
+Both get the penalties that we choose automatically, and otherwise their defaults. nimbusml is timed on one
+thread and on two, and the faster counts. Both sets of weights are judged, matched by name, on scaled features
+that pandas and scikit-learn build. A word such as "text" on the command line picks a table.
 nimbusml runs this file in Python 3.7, which is installed with micromamba on first use.
 """
 

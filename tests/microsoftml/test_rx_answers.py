@@ -126,7 +126,16 @@ def test_small_regressions_on_which_the_original_diverges():
 def test_logistic_regression_agrees_with_nimbusml():
     model = rx_logistic_regression("case ~ age + parity + spontaneous + induced", shared("infert"))
     expected = {"(Bias)": -1.238223, "spontaneous": 2.025957, "parity": -0.812123, "induced": 0.670284}
-    assert model.coef_ == pytest.approx(expected, abs=2e-3)
+    assert model.coef_ == pytest.approx(expected, abs=1e-4)
+    iris = load_iris(as_frame=True).frame.set_axis(list("abcdy"), axis=1)
+    expected = {
+        "0+(Bias)": 2.284077, "1+(Bias)": 0.774238, "2+(Bias)": -3.058335, "0+a": -0.060085, "0+b": 0.529673,
+        "0+c": -2.891066, "0+d": -3.169978, "1+b": -0.716403, "2+a": 0.037085, "2+c": 1.911924,
+        "2+d": 3.155236,
+    }  # fmt: skip
+    assert rx_logistic_regression("y ~ a + b + c + d", iris, "multiClass").coef_ == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("rows", [100, 150], ids=["two classes", "three"])

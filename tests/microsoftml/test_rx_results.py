@@ -86,6 +86,12 @@ def test_other_spellings_of_the_data_give_the_same_model(capsys):
     assert not capsys.readouterr().out
 
 
+@pytest.mark.parametrize("levels", [[1e-7, 2.0, 1e22], pd.date_range("2020", periods=3), [True, False, True]])
+def test_every_level_of_a_category_column_is_used(levels):
+    data = DATA.assign(kind=pd.Categorical(np.resize(levels, len(DATA))))
+    assert len(rx.rx_fast_linear("bought ~ kind", data).coef_) == 1 + len(set(levels))
+
+
 def test_slots_of_one_name_are_told_apart():
     data = DATA.assign(home=np.roll(DATA.city, 1))
     model = rx.rx_fast_linear("bought ~ city + home", data, ml_transforms=[rx.categorical(["city", "home"])])

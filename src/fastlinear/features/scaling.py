@@ -63,10 +63,10 @@ def scaled(X: Matrix, rows: Array, columns: Array, scales: Floats, *, ones: bool
     """Copy these rows and columns of X / scales. With `ones`, add a last column of ones."""
     width = columns.size + ones
     if isinstance(X, Dense):
-        values = np.ones((rows.size, width))
+        out = np.ones((rows.size, width))
         chosen = X.values if rows.size == len(X.values) else X.values[rows]
-        np.divide(chosen.take(columns, axis=1), scales[columns], out=values[:, : columns.size])
-        return dense(values)
+        np.divide(chosen.take(columns, axis=1), scales[columns], out=out[:, : columns.size])
+        return dense(out)
     most = X.values.size + rows.size + 1
     values, indices, indptr = np.empty(most), np.empty(most, np.int32), np.zeros(rows.size + 1, np.int64)
     places = places_of(columns, X.n_columns)

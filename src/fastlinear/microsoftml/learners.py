@@ -81,9 +81,13 @@ class BaseLearner:
                 f"The label {shown(label)} is a transform's vector. Use a column of the data."
             )
         labels = read_labels(frame[label], self.method)
-        vectors, rows, ranges = learn(
-            {term: columns.as_vector(schema[term]) for term in terms}, frame, n_jobs
-        )
+        features = {term: columns.as_vector(schema[term]) for term in terms}
+        for term, vector in features.items():
+            if any(part.feature.column == label for part in vector):
+                raise SettingsError(
+                    f"{shown(term)} is made from the label {shown(label)}. Take that out of it."
+                )
+        vectors, rows, ranges = learn(features, frame, n_jobs)
         usable = self._usable(rows.complete(vectors.kept) & ~np.isnan(labels.y))
         scaling = self._scales(all(part.normalised for _, part in vectors.parts))
         scales = np.where(vectors.kept & (ranges.rows > 0), ranges.max_abs() if scaling else 1.0, np.inf)

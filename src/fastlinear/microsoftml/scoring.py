@@ -25,7 +25,7 @@ def _outputs(learner: BaseLearner, rows: Rows, n_jobs: int | None) -> Frame:
     model = learner.fitted.model
     found = scores(rows.X, model.coef, model.intercept, n_jobs)
     if learner.method == "regression":
-        outputs = {"Score": found[:, 0]}
+        outputs: dict[str, Any] = {"Score": found[:, 0]}
     elif learner.method == "binary":
         probability = model.probabilities_from(found)[:, 1]
         outputs = {"PredictedLabel": found[:, 0] > 0, "Score": found[:, 0], "Probability": probability}
@@ -79,7 +79,8 @@ def rx_predict(
         if name in model.vector_names:
             copied[f"{name}."] = vectors.spread(rows, name, MOST_SLOTS)
         if name in frame or not (name in outputs or name in model.vector_names):
-            copied[source] = frame[source := find_column(name, frame.columns, "The data")]
+            source = find_column(name, frame.columns, "The data")
+            copied[source] = frame[source]
     outputs = outputs.add_suffix(suffix or "")
     for name in copied.keys() & set(outputs):
         raise SettingsError(f"The data has its own column {shown(name)}. Pass a suffix for the new one.")

@@ -102,7 +102,11 @@ def _stop_words(remover: Any, language: str, case: str) -> list[str]:
     if remover.words is None and language != "English":
         refuse(f"predefined() with language={language!r}", "Pass the stop words as custom([...]).")
     words = ENGLISH_STOP_WORDS.difference(NOT_STOP_WORDS) if remover.words is None else remover.words
-    forms = {"lower": [str.lower], "upper": [str.upper], "keep": [str, str.lower, str.upper, str.capitalize]}
+    forms: dict[str, Any] = {
+        "lower": [str.lower],
+        "upper": [str.upper],
+        "keep": [str, str.lower, str.upper, str.capitalize],
+    }
     return sorted({form(word.strip()) for word in words for form in forms[case]})
 
 
@@ -157,7 +161,7 @@ def featurize_text(
 
     def part(extractor: Extractor, prefix: str, **runs: int) -> Part:
         tf, idf = WEIGHTINGS[extractor.weighting]
-        settings = shared | runs | {"tf": tf, "idf": idf}
+        settings: dict[str, Any] = shared | runs | {"tf": tf, "idf": idf}
         if extractor.hashing:
             bits, seed = extractor.hashing
             feature: Any = Text("", bits=bits, seed=seed, least_rows=0, **settings)

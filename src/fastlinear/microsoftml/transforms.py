@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+lazy import pandas as pd
+
 from fastlinear.base.errors import DataError, SettingsError
 from fastlinear.features import cells
 from fastlinear.features.categories import Category, HashedCategory
 from fastlinear.features.kind import Feature
 from fastlinear.features.numbers import Number
+from fastlinear.microsoftml.frames import as_table
 from fastlinear.microsoftml.refusals import refuse, refuse_extras
 from fastlinear.readers.batch import find_column, shown
 from fastlinear.solvers.settings import require_choice, require_count
@@ -92,7 +95,9 @@ def _check_kind(output_kind: str) -> None:
 
 
 def one_hot(column: str, levels: Iterable[Any] = ()) -> Category:
-    spelt = (str(level).lower() if isinstance(level, bool) else cells.tidy(str(level)) for level in levels)
+    """Levels that are given go through the reader of cells, so that both are spelt alike."""
+    batches = as_table(pd.DataFrame({"level": list(levels)}), ["level"], 1).batches()
+    spelt = (key for batch in batches for key in cells.labels(batch, "level").keys)
     return Category(
         column,
         order="met",
@@ -144,9 +149,11 @@ def concat(cols: Any, **kargs: Any) -> Transform:
     """Join columns into vectors, given as {new name: [names]} or a list of such dicts."""
     refuse_extras("concat", kargs)
     groups = list(cols) if isinstance(cols, list | tuple) else [cols]
-    if not all(isinstance(group, Mapping) for group in groups):
-        raise SettingsError("concat needs a name for the new column, as in cols={'features': ['a', 'b']}.")
-    return partial(_concat, {str(name): names_in(group[name]) for group in groups for name in group})
+    named = [group if isinstance(group, Mapping) else {"": []} for group in groups]
+    sources = {str(name): names_in(group[name]) for group in named for name in group}
+    if not all(sources.values()):
+        raise SettingsError("concat needs a new name and its columns, as in cols={'features': ['a', 'b']}.")
+    return partial(_concat, sources)
 
 
 def _concat(groups: dict[str, list[str]], schema: Schema) -> Schema:

@@ -55,6 +55,9 @@ class Vectors:
 
     def read(self, frame: Frame, n_jobs: int | None) -> Rows:
         sources = [find_column(name, frame.columns, "The data") for name in self.featuriser.inputs]
+        for feature in self.featuriser.features:
+            if isinstance(feature, Number):
+                _require_numbers(frame[find_column(feature.column, frame.columns, "The data")], "Convert it.")
         return _rows(self.featuriser, as_table(frame, sources, n_jobs))
 
     def slot_names(self, columns: Array) -> Iterator[tuple[str, str | None]]:
@@ -108,12 +111,14 @@ def _typed(part: Part, frame: Frame) -> Part:
     series = frame[name := part.feature.column]
     if isinstance(series.dtype, pd.CategoricalDtype):
         return replace(part, feature=one_hot(name, series.cat.categories), normalised=True)
-    if not holds_numbers(series):
-        raise DataError(
-            f"Column {shown(name)} holds {series.dtype} values, not numbers. Convert it, or add "
-            f"categorical(cols={shown(name)}) or featurize_text(cols={shown(name)}) to ml_transforms."
-        )
+    ways = f"categorical(cols={shown(name)}) or featurize_text(cols={shown(name)})"
+    _require_numbers(series, f"Convert it, or add {ways} to ml_transforms.")
     return part
+
+
+def _require_numbers(series: Any, cure: str) -> None:
+    if not holds_numbers(series) and series.notna().any():
+        raise DataError(f"Column {shown(series.name)} holds {series.dtype} values, not numbers. {cure}")
 
 
 def _finished(part: Part, statistics: Any, frame: Frame) -> Feature:
