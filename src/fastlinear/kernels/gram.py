@@ -1,18 +1,18 @@
 """Weighted first and second moments of columns, alone and in pairs."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.base.threads import stop_if_cancelled
-from fastlinear.kernels.compile import Function, by_type, kernel
+from fastlinear.kernels.compile import Function, by_type, inline, kernel
 from fastlinear.kernels.matrix import Csr, Dense, Matrix
 from fastlinear.kernels.rows import STREAM_AHEAD, entry, for_storage, prefetch_onward, prefetch_place, prefetch_row, run_axpy, span
-from fastlinear.kernels.simd import WIDTH, load, minus, muladd, plus, prefetch, splat, store, times, total
+from fastlinear.kernels.simd import WIDTH, load, minus, muladd, plus, prefetch, splat, splat_from, store, times, total
 
 TILE_VALUES = 2**20
+NARROW = 192  # up to here, BLAS spends more on packing a tile than on multiplying it
 
 
 def add_moments(X: Matrix, start: int, stop: int, h: Floats, shift: Floats, sums: Floats) -> None:
@@ -103,40 +103,79 @@ def _scaled_sq_norm(X: Any, i: Any, shift: Any, scale: Any) -> Function:
 def add_gram_by_tiles(
     X: Matrix, rows: Array, h: Floats, places: Array, shift: Floats, scale: Floats, gram: Array
 ) -> None:
-    """Add the sum over `rows` of h u u' to `gram`, on BLAS in the precision of `gram`.
+    """Add the sum over `rows` of h u u' to `gram`, in its precision. Finish with `mirrored`.
 
     u holds (x - shift) * scale for the chosen columns, then 1. `places` gives each column of X its
     place in u, or -1.
     """
-    for chosen in _tiles(len(rows), len(gram)):
+    width, root = len(gram), np.sqrt(h)
+    narrow = width <= NARROW and gram.dtype == np.float64
+    step = 2**14 if narrow else max(512, min(2048, TILE_VALUES // width))
+    for first in range(0, len(rows), step):
         stop_if_cancelled()
-        tile = np.empty((len(rows[chosen]), len(gram)), gram.dtype)
-        _fill_tile(X, rows[chosen], np.sqrt(h[chosen]), places, shift, scale, tile)
-        gram += tile.T @ tile
+        chosen = slice(first, first + step)
+        if narrow:
+            padded = -(-width // (2 * WIDTH)) * 2 * WIDTH
+            tile, sums = np.zeros((64, padded)), np.zeros((padded, padded))
+            _add_narrow(X, rows[chosen], root[chosen], places, shift, scale, tile, sums)
+            gram += sums[:width, :width]
+        else:
+            tile = np.empty((len(rows[chosen]), width), gram.dtype)
+            _fill_tile(X, rows[chosen], root[chosen], 0, places, shift, scale, tile)
+            gram += tile.T @ tile
 
 
-def _tiles(count: int, width: int) -> Iterator[slice]:
-    step = max(512, min(2048, TILE_VALUES // width))
-    return (slice(first, first + step) for first in range(0, count, step))
+@kernel
+def _add_narrow(
+    X: Matrix, rows: Array, root: Floats, places: Array, shift: Floats, scale: Floats, tile: Floats, gram: Floats
+) -> None:
+    """The upper triangle, in pieces of 4 x 16 that stay in registers."""
+    padded, width = tile.shape[1], shift.size + 1
+    for first in range(0, rows.size, len(tile)):
+        count = _fill_tile(X, rows, root, first, places, shift, scale, tile)
+        for i in range(0, width, 4):
+            for j in range(i - i % (2 * WIDTH), width, 2 * WIDTH):
+                a = b = c = d = e = f = g = h = splat(0.0)
+                for t in range(count):
+                    left, right = load(tile, t * padded + j, WIDTH), load(tile, t * padded + j + WIDTH, WIDTH)
+                    line = t * padded + i
+                    one, two = splat_from(tile, line), splat_from(tile, line + 1)
+                    three, four = splat_from(tile, line + 2), splat_from(tile, line + 3)
+                    a, b = muladd(one, left, a), muladd(one, right, b)
+                    c, d = muladd(two, left, c), muladd(two, right, d)
+                    e, f = muladd(three, left, e), muladd(three, right, f)
+                    g, h = muladd(four, left, g), muladd(four, right, h)
+                _add_line(gram, i * padded + j, a, b)
+                _add_line(gram, (i + 1) * padded + j, c, d)
+                _add_line(gram, (i + 2) * padded + j, e, f)
+                _add_line(gram, (i + 3) * padded + j, g, h)
+
+
+@inline
+def _add_line(gram: Floats, place: int, left: Any, right: Any) -> None:
+    store(gram, place, WIDTH, plus(load(gram, place, WIDTH), left))
+    store(gram, place + WIDTH, WIDTH, plus(load(gram, place + WIDTH, WIDTH), right))
 
 
 @kernel
 def _fill_tile(
-    X: Matrix, rows: Array, root: Floats, places: Array, shift: Floats, scale: Floats, tile: Array
-) -> None:
-    m = shift.size
-    for t in range(rows.size):
-        prefetch_place(X, rows[min(t + 8, rows.size - 1)])
-        prefetch_row(X, rows[min(t + 4, rows.size - 1)])
-        if not _copied_whole(X, rows[t], root[t], shift, scale, tile, t):
+    X: Matrix, rows: Array, root: Floats, first: int, places: Array, shift: Floats, scale: Floats, tile: Array
+) -> int:
+    m, count = shift.size, min(len(tile), rows.size - first)
+    for t in range(count):
+        prefetch_place(X, rows[min(first + t + 12, rows.size - 1)])
+        prefetch_row(X, rows[min(first + t + 6, rows.size - 1)], 0)
+        i, size = rows[first + t], root[first + t]
+        if not _copied_whole(X, i, size, shift, scale, tile, t):
             for place in range(m):
-                tile[t, place] = -shift[place] * scale[place] * root[t]
-            for k in range(*span(X, rows[t])):
-                j, x = entry(X, rows[t], k)
+                tile[t, place] = -shift[place] * scale[place] * size
+            for k in range(*span(X, i)):
+                j, x = entry(X, i, k)
                 place = places[j]
                 if place >= 0:
-                    tile[t, place] = (x - shift[place]) * scale[place] * root[t]
-        tile[t, m] = root[t]
+                    tile[t, place] = (x - shift[place]) * scale[place] * size
+        tile[t, m] = size
+    return count
 
 
 @by_type
@@ -147,7 +186,7 @@ def _copied_whole(X: Any, i: Any, root: Any, shift: Any, scale: Any, tile: Any, 
             return False
         for j in range(0, d, WIDTH):
             x = minus(load(X.values, i * d + j, d - j), load(shift, j, d - j))
-            store(tile, t * (d + 1) + j, d - j, times(times(x, load(scale, j, d - j)), splat(root)))
+            store(tile, t * tile.shape[1] + j, d - j, times(times(x, load(scale, j, d - j)), splat(root)))
         return True
 
     def sparse(X: Csr, i: int, root: float, shift: Floats, scale: Floats, tile: Array, t: int) -> bool:
@@ -161,7 +200,7 @@ def add_gram_by_pairs(
 ) -> None:
     """As `add_gram_by_tiles`, for rows that hold few of the chosen columns. Only stored entries are shifted.
 
-    Each pair is added on one side of the diagonal: finish with `mirrored`.
+    Each pair is added on one side of the diagonal or the other.
     """
     for first in range(0, len(rows), 2**14):
         stop_if_cancelled()
@@ -170,10 +209,19 @@ def add_gram_by_pairs(
         _add_pairs(X, rows[chosen], h[chosen], places, shift, scale, gram, *found)
 
 
-def mirrored(gram: Floats) -> Floats:
-    whole = gram + gram.T
-    np.fill_diagonal(whole, gram.diagonal())
-    return whole
+def mirrored(gram: Array, by_pairs: bool) -> Floats:
+    """Return the whole symmetric matrix."""
+    if not by_pairs and not (len(gram) <= NARROW and gram.dtype == np.float64):
+        return gram.astype(np.float64, copy=False)
+    _mirror(gram, by_pairs)
+    return gram
+
+
+@kernel
+def _mirror(gram: Floats, both_sides: bool) -> None:
+    for i in range(len(gram)):
+        for j in range(i):
+            gram[i, j] = gram[j, i] = gram[j, i] + gram[i, j] if both_sides else gram[j, i]
 
 
 @kernel

@@ -46,8 +46,9 @@ def frozen(array: Any, dtype: Any = None) -> Array:
 
     Users' data cannot be written through it, and numba sees one array type instead of two.
     """
-    view = np.require(array, dtype, ["C", "A", "E"]).view()
-    view.flags.writeable = False
+    array = np.ascontiguousarray(array, dtype)
+    view = array.view() if array.flags.aligned else array.copy()
+    view.setflags(write=False)
     return view
 
 

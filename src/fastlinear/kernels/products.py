@@ -13,12 +13,16 @@ from fastlinear.kernels.matrix import Dense, Matrix, as_matrix, frozen
 from fastlinear.kernels.rows import axpy_classes, axpy_rows, dot, dot_classes, prefetch_onward
 
 TILE_ENTRIES = 2**16  # a tile of rows stays in cache between its two products
+SMALL_PRODUCT = 10**6  # OpenBLAS multiplies without packing up to this size, at three times the speed
 ENTRIES_PER_THREAD = 2**18  # fewer are done before another thread has woken
 
 
 def tiles(X: Matrix, start: int, stop: int, outputs: int = 1) -> Iterator[tuple[int, int]]:
-    per_row = X.values.size // max(1, X.shape[0]) + 2 * outputs
-    step = max(64, 2 * TILE_ENTRIES // per_row)
+    # Where the weights fill the cache by themselves, it is better to stay with one product for long.
+    entries = 2 * TILE_ENTRIES if isinstance(X, Dense) else max(2 * TILE_ENTRIES, 8 * X.n_columns)
+    step = max(64, entries // (X.values.size // max(1, X.shape[0]) + 2 * outputs))
+    if isinstance(X, Dense) and outputs > 1 and (small := SMALL_PRODUCT // (X.shape[1] * outputs + 1)) >= 32:
+        step = min(step, small)
     return ((first, min(first + step, stop)) for first in range(start, stop, step))
 
 

@@ -106,6 +106,14 @@ def splat(typing: Any, number: Any) -> Any:
 
 
 @intrinsic
+def splat_from(typing: Any, array: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _repeated(builder, builder.load(_address(context, builder, signature, arguments)))
+
+    return _vector(array, types.int64), generate
+
+
+@intrinsic
 def plus(typing: Any, left: Any, right: Any) -> Any:
     return _emit(_vector(_vector, _vector), ir.IRBuilder.fadd)
 

@@ -78,7 +78,11 @@ def prove(job: Job, weights: Floats, pinned: Array) -> Bounds:
     v[rows] = np.where(met, target, v[rows])
     slack = float(np.vdot(excess * met, weights[rows]))
     dual = -sums.conjugates - penalty.conjugate(v) - slack
-    if penalty.l1 and (factor := penalty.shrinkage(v)) < 1:
+    # Scaling a towards 0 keeps it feasible. That meets an L1 penalty's bounds, and rescues a rough a.
+    factor = penalty.shrinkage(v) if penalty.l1 else 1.0
+    if penalty.plain and dual < 0 < -sums.conjugates:
+        factor = -sums.conjugates / (2 * penalty.conjugate(v))
+    if factor < 1:
         conjugates = data.run_rows(_scaled_conjugates, job.form, classes, factor)
         dual = max(dual, -conjugates - penalty.conjugate(factor * v) - factor * slack)
     return Bounds(primal, dual)

@@ -10,7 +10,7 @@ from fastlinear.solvers.job import Job
 from fastlinear.solvers.newton import Newton
 from fastlinear.solvers.head_start import started_on_a_sample
 from fastlinear.solvers import passes
-from fastlinear.solvers.sdca import STEP_WORK, Sdca
+from fastlinear.solvers.sdca import Sdca, sweep_work
 from fastlinear.solvers.solver import Solver, T
 from fastlinear.solvers.working_set import LEAST_SIZE, WorkingSet
 
@@ -29,7 +29,7 @@ def stiffness(job: Job) -> float:
     elif problem.loss.log_link:
         curvature = problem.typical_target ** getattr(form, "rise", 1.0)
     else:
-        curvature = 0.6 * float(problem.class_shares @ (1 - problem.class_shares)) / (2 if not job.softmax else 4)
+        curvature = 0.4 * float(problem.class_shares @ (1 - problem.class_shares))
     least_factor = 1.0 if job.penalty.factor is None else float(job.penalty.factor.min())
     q = problem.mean_sq_norm / (job.penalty.l2 * least_factor * problem.n_weighted_rows)
     overlap = 1 / (1 + 2 * job.data.n_columns / problem.n_weighted_rows)
@@ -39,7 +39,7 @@ def stiffness(job: Job) -> float:
 def sdca_plan(job: Job, tol: float) -> tuple[float, int]:
     """The work that SDCA should need, and on how many lanes. More lanes make each one's steps shorter."""
     data, stiff = job.data, stiffness(job)
-    work = 2 * data.product_work + STEP_WORK * data.home.n_rows * data.outputs**0.5
+    work = sweep_work(data)
 
     def total(lanes: int) -> float:
         passes = log(1 / max(tol, 1e-16)) * 0.5 * (1 + stiff * (1 + lanes) / 2 + 0.25 * log(lanes))
@@ -67,9 +67,11 @@ def _wants_working_set(job: Job) -> bool:
 
 
 def _newton(job: Job, start: Floats | None, q: float | None = None) -> Solver:
-    if _wants_working_set(job):
-        return WorkingSet(Newton(job, job.null_weights() if start is None else start, q).begin())
-    return started_on_a_sample(job) if start is None else Newton(job, start, q).begin()
+    solver = None if start is None else Newton(job, start, q).begin()
+    # From weights that are worse than none, every row may be so far off that the loss has no curvature.
+    if solver is None or not solver.estimate().primal <= job.null_objective:
+        solver = Newton(job, job.null_weights()).begin() if _wants_working_set(job) else started_on_a_sample(job)
+    return WorkingSet(solver) if _wants_working_set(job) else solver
 
 
 def _wants_sdca(job: Job, tol: float) -> bool:
@@ -106,9 +108,7 @@ def handed_over(sdca: Sdca) -> Solver:
     if job.smoothing:
         job.data.run_rows(passes.recentre, 1.0)
     sdca.release()
-    # A dual method's weights can be worse than none until it is nearly done.
-    trial = Newton(job, weights, job.smoothing).begin()
-    return _newton(job, weights, job.smoothing / 4) if trial.objective < job.null_objective else _newton(job, None)
+    return _newton(job, weights, job.smoothing / 4)
 
 
 def sdca_is_slower(solver: Sdca, gaps: list[float], goal: float, tol: float) -> bool:

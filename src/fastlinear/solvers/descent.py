@@ -94,6 +94,9 @@ class Descent:
         job, outcome = self.job, self.outcome
         polish = solver.name == "newton" and job.data.pass_cost < POLISH_WORK and not job.smoothing
         aim = min(tol, POLISHED) if polish else tol
+        if solver.name == "newton" and tol <= MILESTONE and job.penalty.smooth and not job.smoothing:
+            if job.data.n_columns <= 500:  # whoever asks for this much wants digits, and a step or two gives them
+                aim = min(aim, max(1e-3 * tol, 1e-14))
         gaps: list[float] = []
         least_gap, idle, patience = inf, 0, STALLED_ROUNDS * (3 if job.smoothing else 1)
         while True:
@@ -101,7 +104,7 @@ class Descent:
             gaps.append(estimate.gap)
             idle = 0 if estimate.gained or estimate.gap < 0.8 * least_gap else idle + 1
             # A proof on the way means that asking for more than rounding allows costs no certificate.
-            milestone = estimate.gap < MILESTONE * estimate.primal < least_gap and tol < 0.01 * MILESTONE and not polish
+            milestone = estimate.gap < MILESTONE * estimate.primal < least_gap and tol < 0.01 * MILESTONE and aim == tol
             least_gap = min(least_gap, estimate.gap)
             goal = max(aim * (estimate.primal - estimate.gap), 1e-3 * job.negligible_gap, 1e-300)
             outcome.ending = self._ending(estimate, stalled=idle >= patience)

@@ -58,7 +58,8 @@ class Plan:
             width = min(width // 2, int((2 * allowance / FLOP_WORK) ** (1 / 3)), 4096)
             while (least := plan(width, shared)).cost > allowance and width > 8:
                 width = width * 3 // 4
-        if (most := plan(width, least.shared, curved_rows)).cost <= 1.5 * max(allowance, least.cost):
+        # A sample has costs of its own, so it must save much to be worth taking.
+        if (most := plan(width, least.shared, curved_rows)).cost <= T("WH", 2) * max(allowance, least.cost):
             return most
         share = max(allowance - least.cost, 0) / (most.cost - least.cost)
         return plan(width, least.shared, least.gram.rows + share * (curved_rows - least.gram.rows))

@@ -9,7 +9,7 @@ import numpy as np
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.blocks.seam import Lane, Part
 from fastlinear.kernels.columns import places_of
-from fastlinear.kernels.gram import add_gram_by_pairs, add_gram_by_tiles, add_moments, mirrored, scaled_sq_norms
+from fastlinear.kernels.gram import NARROW, add_gram_by_pairs, add_gram_by_tiles, add_moments, mirrored, scaled_sq_norms
 from fastlinear.kernels.sampling import sample_by_size
 from fastlinear.solvers.data import DENSE_ENTRY_WORK, FLOP_WORK, Data
 
@@ -125,8 +125,10 @@ class GramPlan(NamedTuple):
     @classmethod
     def of(cls, data: Data, width: int, rows: float, precise: bool) -> GramPlan:
         entries = data.n_entries / data.home.n_rows
-        on_blas = width * (DENSE_ENTRY_WORK * 3 + width * FLOP_WORK / (1 if precise else 2)) + entries + 40
-        by_pairs = np.inf if data.home.dense else 3 * entries + min(entries + 1, width) ** 2 + 20
+        precise = precise or width < NARROW
+        on_blas = width * (DENSE_ENTRY_WORK * 2 + width * FLOP_WORK / (1 if precise and width >= NARROW else 2)) + 15
+        on_blas += 0 if width == entries else 2 * entries
+        by_pairs = np.inf if data.home.dense else 2 * entries + min(entries + 1, width) ** 2 * 0.6 + 10
         work = rows * min(on_blas, by_pairs) + 4 * data.home.n_rows
         return cls(width, rows, by_pairs < on_blas, precise or by_pairs < on_blas, work)
 
@@ -140,7 +142,7 @@ def gram(
     frame = places_of(block, data.n_columns), shift, scale
     sums = data.run(_gram, weighting, plan, frame, sample, work=plan.work, result_size=len(block) ** 2)
     data.charge(6 * len(block) ** 2)
-    sums = mirrored(sums) if plan.by_pairs else sums.astype(np.float64, copy=False)
+    sums = mirrored(sums, plan.by_pairs)
     mass = float(sums[-1, -1])
     mean = sums[-1, :-1] / max(mass, 1e-300)
     centred = np.multiply.outer(sums[-1, :-1], -mean)

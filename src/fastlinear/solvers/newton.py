@@ -176,14 +176,14 @@ class Newton:
         # The gap follows the residual's length, which conjugate gradients leave ragged. Their residuals
         # are orthogonal, so the blend of iterates that weighs each by 1 / size^2 has a shorter one.
         blend, blended_residual, weight_sum = np.zeros_like(pull), pull.copy(), 1.0
-        enough = 2 * penalty.l2 * goal * (T("TQ", 0.85) if job.quadratic else T("TG", 0.7))
+        enough = 2 * penalty.l2 * goal / objective * (0.97 if job.quadratic else T("TG", 0.7))
         for count, (step, residual, share) in enumerate(conjugate_gradients(pull, multiply, self.modeller.solve), 1):
             if penalty.plain and share > 1e-100:
                 weight_sum += share**-2
                 blend += (step - blend) * (share**-2 / weight_sum)
                 blended_residual += (residual - blended_residual) * (share**-2 / weight_sum)
                 centred = blended_residual[:-1] - hessian.mean * blended_residual[-1]
-                if np.vdot(centred, centred) < enough:
+                if np.vdot(centred, centred) < enough * (objective - np.vdot(pull, blend) / 2):
                     return blend
             if share <= forcing or count >= 60 * self.modeller.effort or data.meter.exhausted():
                 break
