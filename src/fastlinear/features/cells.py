@@ -218,7 +218,8 @@ def labels(batch: Batch, name: str) -> Labels:
             distinct = cells.dictionary.take(used)
         else:
             cells = stored(batch, name)
-            distinct, codes = encode(cells if holds_numbers(cells) else strings(batch, name))
+            is_typed = holds_numbers(cells) or pa.types.is_timestamp(cells.type)
+            distinct, codes = encode(cells if is_typed else strings(batch, name))
         spelt = _as_strings(distinct, batch, name)
         keys = spelt.to_pylist()
         if pa.types.is_floating(distinct.type):
