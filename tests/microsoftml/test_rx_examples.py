@@ -1,6 +1,6 @@
 """The calls of the examples in Microsoft's reference pages, against the output printed there.
 
-The reviews are those pages' data (Microsoft, CC BY 4.0).
+The reviews are those pages' data, from MicrosoftDocs/machine-learning-server-docs.
 """
 
 import inspect
