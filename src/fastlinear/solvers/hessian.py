@@ -24,7 +24,7 @@ from fastlinear.solvers.moments import Columns, GramPlan, Moments, Sample, Weigh
 from fastlinear.solvers.solver import T
 
 ROWS_PER_COLUMN = 8  # the least sample whose Gram matrix resembles the whole's
-WHOLE_BLOCK_WORTH = 8  # allowances: it needs no conjugate gradients
+WHOLE_BLOCK_WORTH = 16  # allowances: it needs no conjugate gradients
 SPARE_BYTES = 60e6  # for blocks, beyond a share of the data's own size
 
 
@@ -41,7 +41,7 @@ class Plan:
     @classmethod
     def within(cls, data: Data, allowance: float, curved_rows: int, precise: bool, shared: bool) -> Plan:
         """The widest block, and then the largest sample, that the allowance and the memory buy."""
-        spare = SPARE_BYTES + 1.5 * data.home.n_entries * data.home.deals_rows
+        spare = SPARE_BYTES + (1.5 * data.home.n_entries + 40 * data.home.n_rows * (data.outputs - 1)) * data.home.deals_rows
 
         def plan(width: int, shared: bool, rows: float = 0) -> Plan:
             blocks = 1 if shared else data.outputs
@@ -52,14 +52,14 @@ class Plan:
 
         width, shared = data.n_columns, shared or data.outputs == 1
         for share_block in shared, True:
-            if (least := plan(width, share_block)).cost <= T("WB", WHOLE_BLOCK_WORTH) * allowance:
+            if (least := plan(width, share_block)).cost <= WHOLE_BLOCK_WORTH * (1 if share_block else 2) * allowance:
                 break
         else:
             width = min(width // 2, int((2 * allowance / FLOP_WORK) ** (1 / 3)), 4096)
             while (least := plan(width, shared)).cost > allowance and width > 8:
                 width = width * 3 // 4
         # A sample has costs of its own, so it must save much to be worth taking.
-        if (most := plan(width, least.shared, curved_rows)).cost <= T("WH", 2) * max(allowance, least.cost):
+        if (most := plan(width, least.shared, curved_rows)).cost <= 1.3 * max(allowance, least.cost):
             return most
         share = max(allowance - least.cost, 0) / (most.cost - least.cost)
         return plan(width, least.shared, least.gram.rows + share * (curved_rows - least.gram.rows))

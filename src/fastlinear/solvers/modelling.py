@@ -16,6 +16,7 @@ from fastlinear.solvers.solver import T
 
 LEAST_ALLOWANCE = 150_000  # a Hessian that costs less is cheaper than the Python around a step
 PAIRS = 12
+LARGE_CHANGE = 0.1
 
 
 class Modeller:
@@ -62,11 +63,11 @@ class Modeller:
 
     def _plan(self, sums: Sums, at_null: bool, stride: int) -> Plan:
         data = self.data
-        allowance = self.effort * max(T("AL", 0.7) * data.pass_cost / stride, LEAST_ALLOWANCE)
+        allowance = self.effort * max(T("AL", 0.35) * data.pass_cost / stride, LEAST_ALLOWANCE)
         if self.job.quadratic:  # its Hessian never changes
-            allowance *= T("QA", 3)
+            allowance *= T("QA", 8)
         if not self.job.penalty.smooth and data.home.dense:  # correlated columns need many steps without it
-            allowance *= T("PA", 4)
+            allowance *= T("PA", 2)
         if self.hessian is not None and not self.hessian.complete:
             allowance = max(allowance, T("SK", 0.05) * (data.meter.work - self.born_at))
         precise = self.effort > 5 or data.pass_cost < LEAST_ALLOWANCE
@@ -78,8 +79,9 @@ class Modeller:
         if self.job.quadratic:
             return False
         work_since = self.data.meter.work - self.measured_at
-        paid_for = plan.cost <= max(T("DUE", 1.0) * work_since, 2 * LEAST_ALLOWANCE)
-        return self.change >= (T("BIG", 0.1) if not paid_for else T("CH0", 1e-9) if old.exact else T("CH", 1e-3))
+        if plan.cost <= max(work_since, 2 * LEAST_ALLOWANCE):
+            return self.change >= T("CH", 1e-3) or (old.exact and self.change >= T("CH0", 1e-5))
+        return self.change == inf or (self.change >= LARGE_CHANGE and plan.cost <= T("DUE", 5) * work_since)
 
     def _measured(self, plan: Plan, sums: Sums, at_null: bool) -> Hessian:
         data, job = self.data, self.job
@@ -124,7 +126,7 @@ class Modeller:
         if not complete and not smooth and len(self.pairs) < 8:
             return  # such a model is expected to miss until it has some pairs
         if length < 0.4:
-            self.change = inf
+            self.change += LARGE_CHANGE
         if length < 0.4 or (slow and complete):
             self.effort = min(1.6 * self.effort, 1e6)
         if length < 0.2:
