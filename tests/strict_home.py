@@ -11,8 +11,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastlinear.blocks.seam import Block, Part, StateLostError, add
-from fastlinear.kernels.matrix import Dense, csr, dense
+from fastlinear.blocks.rows import rows_of
+from fastlinear.blocks.seam import Part, StateLostError, add
+from fastlinear.kernels.matrix import Dense
 
 
 def sent(value):
@@ -21,17 +22,8 @@ def sent(value):
 
 def split(block, n_blocks):
     """Cut a block into at most this many, of uneven sizes."""
-    X, n_rows = block.X, len(block.y)
-    edges = np.unique(np.round(n_rows * np.linspace(0, 1, n_blocks + 1) ** 1.3).astype(int)).tolist()
-    for start, stop in pairwise(edges):
-        if isinstance(X, Dense):
-            rows = dense(X.values[start:stop])
-        else:
-            entries = slice(X.indptr[start], X.indptr[stop])
-            indptr = X.indptr[start : stop + 1] - entries.start
-            rows = csr(X.values[entries], X.indices[entries], indptr, X.n_columns)
-        columns = (None if column is None else column[start:stop] for column in block[1:-1])
-        yield Block(rows, *columns, block.first_row + start)
+    edges = np.unique(np.round(len(block.y) * np.linspace(0, 1, n_blocks + 1) ** 1.3).astype(int))
+    return [rows_of(block, start, stop) for start, stop in pairwise(edges.tolist())]
 
 
 class StrictHome:
@@ -41,7 +33,7 @@ class StrictHome:
     round_cost = 0.0
 
     def __init__(self, block, n_blocks=5, n_lanes=2, lose_at=()):
-        self.blocks = list(split(block, n_blocks))
+        self.blocks = split(block, n_blocks)
         self.n_rows, self.n_columns = block.X.shape
         self.n_entries = block.X.values.size
         self.dense = isinstance(block.X, Dense)

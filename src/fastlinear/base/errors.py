@@ -17,6 +17,10 @@ class ModelFileError(FastLinearError):
     """A model or checkpoint is damaged, or comes from a newer release."""
 
 
+class ClusterError(FastLinearError):
+    """A Dask cluster cannot be reached, or cannot do the work."""
+
+
 class NotCertifiedWarning(UserWarning):
     """A fit ended before its duality gap met the tolerance."""
 

@@ -12,6 +12,7 @@ from typing import Any
 from fastlinear.base.archive import reporting_damage
 from fastlinear.base.errors import DataError, SettingsError
 from fastlinear.base.wording import counted
+from fastlinear.blocks.rows import rows_of
 from fastlinear.kernels.matrix import Csr
 from fastlinear.model import file
 from fastlinear.model.inputs import files_named
@@ -22,7 +23,7 @@ from fastlinear.online.settings import LOSS_PARAMETERS, OnlineSettings
 from fastlinear.problem.losses import named_loss
 from fastlinear.problem.objective import mean_response
 from fastlinear.training.live_predictions import LivePredictions
-from fastlinear.training.streams import Piece, TextStream, rows_of
+from fastlinear.training.streams import Piece, TextStream
 lazy from fastlinear.training.table_stream import TableStream
 
 SETTINGS = frozenset(setting.name for setting in fields(OnlineSettings))

@@ -11,9 +11,10 @@ import numpy as np
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.base.errors import DataError, SettingsError
 from fastlinear.base.wording import listed
+from fastlinear.blocks.rows import rows_of
 from fastlinear.blocks.seam import Block
 from fastlinear.kernels.checks import LARGEST_VALUE
-from fastlinear.kernels.matrix import Csr, csr, dense
+from fastlinear.kernels.matrix import Csr
 from fastlinear.model.inputs import Inputs, PlainInputs, refuse_options
 from fastlinear.online.labels import target_range, target_rule
 from fastlinear.problem.losses import Loss
@@ -25,18 +26,6 @@ class Piece(NamedTuple):
     block: Block  # y is coded as for training, and NaN in a row that is only to be predicted
     place: Callable[[int], str]
     tags: Callable[[], list[str]] | None = None
-
-
-def rows_of(block: Block, start: int, stop: int) -> Block:
-    """Return a run of rows without copying them."""
-    X, rows = block.X, slice(start, stop)
-    if isinstance(X, Csr):
-        entries = slice(X.indptr[start], X.indptr[stop])
-        part = csr(
-            X.values[entries], X.indices[entries], X.indptr[start : stop + 1] - entries.start, X.n_columns
-        )
-    weight, offset = (None if column is None else column[rows] for column in (block.weight, block.offset))
-    return Block(part if isinstance(X, Csr) else dense(X.values[rows]), block.y[rows], weight, offset)
 
 
 @dataclass

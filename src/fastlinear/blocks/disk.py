@@ -1,0 +1,203 @@
+"""The home of rows that do not fit in memory: blocks in a file, of which each thread maps one at a time.
+
+What the budget has to spare holds per-row state first, then scratch, then blocks. The rest of the state
+lives in a file too. None of that changes a result.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from fastlinear.base.arrays import Array
+from fastlinear.base.memory import resident_bytes
+from fastlinear.base.threads import in_parallel, stop_if_cancelled, thread_count
+from fastlinear.blocks.cache import STATE_BYTES, Stored, arrays_of, store
+from fastlinear.blocks.seam import Block, Part, add
+from fastlinear.blocks.spool import Extent, Spool
+from fastlinear.kernels.matrix import Matrix
+
+LEAST_BLOCK, LARGEST_BLOCK = 2**15, 2**25
+BLOCKS_IN_BUDGET, BLOCKS_FOR_LANE = 40, 10  # so that the lanes' blocks take at most half of it
+RESERVE = 150_000_000  # for the compiler, and a Hessian
+COLUMN_BYTES = 300  # of the solver's copies of the weights
+VISIT_WORK = 200_000  # mapping a block and its state
+MOST_MAPPED_BLOCKS = 4096  # systems limit a process's maps
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The memory for the whole process, and the sizes that follow from it."""
+
+    total: int
+    n_jobs: int | None = None
+    folder: Path | None = None  # for files, or None for the system's
+
+    @property
+    def block_bytes(self) -> int:
+        return min(max(self.total // BLOCKS_IN_BUDGET, LEAST_BLOCK), LARGEST_BLOCK)
+
+    @property
+    def n_threads(self) -> int:
+        return max(1, min(thread_count(self.n_jobs), self.total // (BLOCKS_FOR_LANE * self.block_bytes)))
+
+
+class _Allowance:
+    """The bytes that may stay in memory between visits, shared by a home and its views."""
+
+    def __init__(self, n_bytes: int) -> None:
+        self.left, self.lock = n_bytes, threading.Lock()
+
+    def take(self, n_bytes: int, leaving: int = 0) -> bool:
+        with self.lock:
+            if granted := n_bytes + leaving <= self.left:
+                self.left -= n_bytes
+        return granted
+
+    def give(self, n_bytes: int) -> None:
+        with self.lock:
+            self.left += n_bytes
+
+
+class DiskHome:
+    deals_rows = False
+
+    def __init__(self, blocks: list[Stored], budget: Budget, allowance: _Allowance | None = None) -> None:
+        self.blocks, self.budget = blocks, budget
+        self.n_rows = sum(stored.shape[0] for stored in blocks)
+        self.n_columns = max((stored.shape[1] for stored in blocks), default=0)
+        self.n_entries = sum(int(np.prod(stored.matrix[0].shape)) for stored in blocks)
+        self.dense = all(len(stored.matrix) == 1 for stored in blocks)
+        self.n_lanes = max(1, min(budget.n_threads, len(blocks)))
+        self.round_cost = VISIT_WORK * len(blocks) / self.n_lanes
+        self.allowance = allowance
+
+    @contextmanager
+    def workspace(self) -> Iterator[_Workspace]:
+        workspace = _Workspace(self, self._allowance(), Spool(self.budget.folder))
+        workspace.places = [_Place() for _ in self.blocks]
+        try:
+            yield workspace
+        finally:
+            workspace.allowance.give(sum(place.taken + place.scratch_bytes for place in workspace.places))
+            workspace.places.clear()
+            workspace.spool.file.close()
+
+    def view(self, change: Callable[[Block], Block], n_lanes: int | None = None) -> Self:
+        """Write only the arrays that `change` replaces."""
+        spool, blocks = Spool(self.budget.folder), []
+        for stored in self.blocks:
+            stop_if_cancelled()
+            block = stored.mapped()
+            blocks.append(store(spool, change(block), zip(arrays_of(block), stored.extents, strict=True)))
+        same_width = all(stored.shape[1] == self.n_columns for stored in blocks)
+        return type(self)(blocks, self.budget, self._allowance() if same_width else None)
+
+    def _allowance(self) -> _Allowance:
+        if self.allowance is None:
+            visiting = 3 * self.n_lanes * self.budget.block_bytes
+            spare = self.budget.total - resident_bytes() - visiting - RESERVE - COLUMN_BYTES * self.n_columns
+            self.allowance = _Allowance(int(0.8 * spare))
+        return self.allowance
+
+
+@dataclass
+class _Place:
+    """What a workspace has of one block between visits."""
+
+    state: dict[str, Array | Extent] = field(default_factory=dict)
+    scratch: dict[Any, Any] = field(default_factory=dict)
+    block: Block | None = None  # if it stays mapped
+    taken: int = 0
+    scratch_bytes: int = 0
+
+
+@dataclass
+class _Workspace:
+    home: DiskHome
+    allowance: _Allowance
+    spool: Spool
+    places: list[_Place] = field(default_factory=list)
+
+    def run[T](
+        self,
+        task: Callable[..., T],
+        *arguments: Any,
+        combine: Callable[[T, T], T] = add,
+        lanes: int | None = None,
+    ) -> T:
+        count = self.home.n_lanes
+        return reduce(combine, in_parallel(lambda index: task(_Lane(self, index, count), *arguments), count))
+
+    def put_away(self, number: int, part: _Part, block: Block) -> None:
+        """Keep in memory what the allowance covers, and write out the new state that it does not."""
+        place, allowance = self.places[number], self.allowance
+        for name in part.state.keys() - place.state.keys():
+            array = part.state[name]
+            fits = allowance.take(array.nbytes)
+            place.state[name] = array if fits else self.spool.write(array)
+            place.taken += array.nbytes * fits
+        held = sum(array.nbytes for array in place.state.values() if isinstance(array, np.ndarray))
+        state_to_come = max(STATE_BYTES - held // part.stop, 0) * self.home.n_rows
+        allowance.give(place.scratch_bytes)
+        place.scratch_bytes = _bytes_in(list(place.scratch.values()))
+        if not allowance.take(place.scratch_bytes, state_to_come):
+            place.scratch, place.scratch_bytes = {}, 0
+        size = _bytes_in(block)
+        if place.block is None and number < MOST_MAPPED_BLOCKS and allowance.take(size, 2 * state_to_come):
+            place.block, place.taken = block, place.taken + size
+
+
+def _bytes_in(value: Any) -> int:
+    return sum(map(_bytes_in, value)) if isinstance(value, tuple | list) else getattr(value, "nbytes", 0)
+
+
+class _WatchedBlock(Block):
+    """Many rounds touch only per-row state, so a matrix is fetched once a task has asked for one."""
+
+    to_fetch: list[Extent]
+
+    @property
+    def X(self) -> Matrix:  # type: ignore[override]
+        while self.to_fetch:
+            self.to_fetch.pop(0).read_ahead()
+        return self[0]
+
+
+@dataclass(slots=True)
+class _Part(Part):
+    place: _Place
+    following: _Place | None
+
+    def array(self, name: str, *trailing: int, dtype: Any = np.float64) -> Array:
+        if name not in self.state:
+            kept = self.place.state.get(name)
+            if isinstance(coming := self.following and self.following.state.get(name), Extent):
+                coming.read_ahead()
+            if isinstance(kept, Extent):
+                kept = kept.mapped(writable=True)
+            self.state[name] = np.zeros((self.stop, *trailing), dtype) if kept is None else kept
+        return self.state[name]
+
+
+@dataclass(slots=True)
+class _Lane:
+    workspace: _Workspace
+    index: int
+    count: int
+
+    def __iter__(self) -> Iterator[Part]:
+        blocks, places = self.workspace.home.blocks, self.workspace.places
+        for number in range(self.index, len(blocks), self.count):
+            stop_if_cancelled()
+            place, after = places[number], slice(number + self.count, number + self.count + 1)
+            watched = _WatchedBlock(*(block := place.block or blocks[number].mapped()))
+            watched.to_fetch = [extent for stored in blocks[after] for extent in stored.extents]
+            part = _Part(watched, 0, len(block.y), {}, place.scratch, place, next(iter(places[after]), None))
+            yield part
+            self.workspace.put_away(number, part, block)
