@@ -39,7 +39,7 @@ class _Stream(io.FileIO):
 
 
 @contextmanager
-def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
+def atomic_write(path: FilePath, private: bool = False) -> Iterator[BinaryIO]:
     """Yield a binary file that takes the place of `path` only if the block ends without an error.
 
     A link is followed, and an earlier file's permissions are kept. A pipe or device is written directly.
@@ -55,6 +55,8 @@ def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
             with draft.open("xb") as file:
                 with suppress(OSError):
                     shutil.copymode(target, draft)
+                if private:
+                    draft.chmod(0o600)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -75,7 +77,7 @@ def _blaming(path: FilePath, written: Path) -> Iterator[None]:
         raise
 
 
-def write_archive(path: FilePath, kind: str, content: Mapping[str, Any]) -> None:
+def write_archive(path: FilePath, kind: str, content: Mapping[str, Any], private: bool = False) -> None:
     """Save `content`, a tree of JSON values with NumPy arrays anywhere in it. Tuples come back as lists.
 
     `kind` is what the file is, such as "model" or "checkpoint".
@@ -87,7 +89,7 @@ def write_archive(path: FilePath, kind: str, content: Mapping[str, Any]) -> None
     text = json.dumps(document | {"content": plain}, allow_nan=False).encode()
     if len(text) > MOST_DOCUMENT_BYTES:
         raise ModelFileError(f"The {kind}'s names take over 256 MB, too much to save. Use fewer features.")
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with atomic_write(path, private) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(DOCUMENT), text)
         for name, place in places.items():
             with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:

@@ -7,12 +7,12 @@ import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
-from importlib import metadata
 from typing import Any
 
 lazy import distributed
 lazy from distributed.protocol.pickle import dumps
 
+from fastlinear.base import release
 from fastlinear.base.errors import ClusterError, SettingsError
 from fastlinear.base.extras import require_extra
 from fastlinear.base.threads import thread_count
@@ -82,12 +82,12 @@ class Cluster:
     def _check(self, addresses: set[str]) -> None:
         if not addresses:
             return
-        found = self._run(metadata.version, sorted(addresses), "fastlinear")
+        found = self._run(release.version, sorted(addresses))
         for address, version in found.items():
-            if version != relay.version():
+            if version != release.VERSION:
                 theirs = "no fastlinear" if isinstance(version, Exception) else f"fastlinear {version}"
                 raise ClusterError(
-                    f"The worker at {address} has {theirs}, but this is fastlinear {relay.version()}. "
+                    f"The worker at {address} has {theirs}, but this is fastlinear {release.VERSION}. "
                     "Install the same release on every worker."
                 )
         for address, error in self._run(relay.install, sorted(addresses)).items():
@@ -104,7 +104,11 @@ class Cluster:
         return found
 
     def call[T](
-        self, function: Callable[..., T], own: Mapping[str, Any], *arguments: Any, combine: Callable[[T, T], T]
+        self,
+        function: Callable[..., T],
+        own: Mapping[str, Any],
+        *arguments: Any,
+        combine: Callable[[T, T], T],
     ) -> T:
         """Run function(site, own[address], *arguments) on these workers, and combine the results in order.
 
@@ -144,7 +148,10 @@ class Cluster:
         """Start function(part, *arguments) for each part, on the workers in turn."""
         turns = [address for address, threads in self.workers().items() for _ in range(threads)]
         turns = sorted(enumerate(turns), key=lambda turn: turn[0] - turns.index(turn[1]))
-        return [self.submit(function, part, *arguments, near=turns[k % len(turns)][1]) for k, part in enumerate(parts)]
+        return [
+            self.submit(function, part, *arguments, near=turns[k % len(turns)][1])
+            for k, part in enumerate(parts)
+        ]
 
     def results(self, futures: Sequence[Any]) -> list[Any]:
         """Wait for tasks, and return their results or raise the first one's error."""

@@ -8,7 +8,6 @@ import asyncio
 import pickle
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -56,10 +55,6 @@ def subtrees(stops: Sequence[Stop]) -> list[Sequence[Stop]]:
 def install(dask_worker: Any) -> None:
     if OPERATION not in dask_worker.handlers:
         dask_worker.handlers[OPERATION] = partial(_relay, dask_worker, Site(dask_worker))
-
-
-def version() -> str:
-    return metadata.version("fastlinear")
 
 
 async def _relay(worker: Any, site: Site, call: bytes, stops: Sequence[Stop]) -> dict[str, bytes]:

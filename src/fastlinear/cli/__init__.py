@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from fastlinear.base.release import VERSION
 from fastlinear.cli.process import own_process, plain_failures
 
 COMMANDS = (
@@ -38,7 +39,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
-@click.version_option(package_name="fastlinear")
+@click.version_option(VERSION)
 def fastlinear() -> None:
     """Train regularised linear models fast, and prove each answer with a duality gap.
 

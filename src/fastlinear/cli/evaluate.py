@@ -15,6 +15,7 @@ lazy from fastlinear.model.file import load
 @options.data_argument
 @click.option("--plot", metavar="FILE", type=click.Path(), help="Draw ROC or residuals, and calibration.")
 @options.threads_option
+@options.cluster_option
 @options.json_option
 @options.reading_options
 def evaluate(model_path: str, data: tuple[str, ...], plot: str | None, as_json: bool, **chosen: Any) -> None:

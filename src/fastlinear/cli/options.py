@@ -64,6 +64,10 @@ threads_option = click.option(
     "--threads", "n_jobs", type=int, metavar="N", help="[default: the usable cores]"
 )
 
+cluster_option = click.option(
+    "--cluster", "client", metavar="local|ADDRESS", help="Work on this Dask cluster, or on one started here."
+)
+
 reading_options = section(
     "Reading a table, where the file cannot tell",
     click.option(

@@ -33,6 +33,7 @@ lazy from fastlinear.model.file import load
     help="Add each row's N largest contributions.",
 )
 @options.threads_option
+@options.cluster_option
 @options.reading_options
 def predict(model_path: str, data: tuple[str, ...], output: str, **chosen: Any) -> None:
     """Write a row for each row of DATA, in order: the prediction and, for classes, each one's probability."""

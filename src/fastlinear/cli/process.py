@@ -65,7 +65,8 @@ def plain_failures() -> Iterator[None]:
     except BaseException as error:
         # Libraries wrap an interrupt in errors of their own.
         if isinstance(error, KeyboardInterrupt) or (_signals and isinstance(error, Exception)):
-            _leave(128 + (_signals or [signal.SIGINT])[0], "Interrupted.")
+            notes = getattr(error, "__notes__", [])
+            _leave(128 + (_signals or [signal.SIGINT])[0], " ".join(["Interrupted.", *notes]))
         match error:
             case BrokenPipeError():
                 _leave(CLOSED_PIPE)

@@ -6,11 +6,12 @@ from typing import Any
 
 import click
 
+from fastlinear.base.memory import byte_count, peak_bytes
 from fastlinear.cli import options
 from fastlinear.cli.options import column, number
 from fastlinear.cli.process import NOT_CERTIFIED
 from fastlinear.cli.report import show_summary
-from fastlinear.cli.terminal import announcing_compilation, show_json
+from fastlinear.cli.terminal import announcing_compilation, show_json, tell
 lazy from fastlinear import training
 lazy from fastlinear.model import plots
 lazy from fastlinear.model.destinations import check_destination, check_distinct
@@ -141,6 +142,15 @@ def _class_weight(ctx: click.Context, option: click.Parameter, texts: tuple[str,
     ),
     click.option("-v", "--verbose", is_flag=True, help="Print every round."),
 )
+@options.section(
+    "Large data",
+    click.option("--memory", metavar="SIZE", help="Stay under this, such as 500MB, by keeping rows on disk."),
+    click.option("--cache", metavar="DIR", type=click.Path(), help="Keep those rows here for the next run."),
+    click.option(
+        "--checkpoint", metavar="DIR", type=click.Path(), help="Save progress here, and go on from it."
+    ),
+    options.cluster_option,
+)
 @options.reading_options
 def train(
     data: tuple[str, ...], output: str, plot: str | None, as_json: bool, verbose: bool, **chosen: Any
@@ -161,6 +171,12 @@ def train(
         )
     model.save(output)
     seconds = time.perf_counter() - started
+    if chosen["memory"] and (peak := peak_bytes()) > byte_count(chosen["memory"]):
+        tell(
+            f"The run took {peak / 1e6:,.0f} MB, over --memory {chosen['memory']}. Rows can wait on disk, but "
+            "Python's libraries and the model's weights cannot.",
+            label="Warning",
+        )
     if as_json:
         show_json(model.summary | {"seconds": seconds})
     else:

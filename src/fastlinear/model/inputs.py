@@ -14,6 +14,7 @@ from fastlinear.blocks.seam import Block
 from fastlinear.kernels.matrix import as_matrix
 from fastlinear.readers import arrow
 from fastlinear.readers.formats import TextFormat, VowpalWabbit, format_document, format_from
+from fastlinear.readers.lines import ByteRange
 lazy from fastlinear.readers.batches import Batch
 lazy from fastlinear.readers.sparse_text import SparseText
 lazy from fastlinear.readers.tables import expand
@@ -91,7 +92,7 @@ class PlainInputs:
         return self.text_format.name if self.text_format else "matrix"
 
     def rows(self, data: Any, request: Request) -> Iterator[Rows]:
-        if not are_paths(data):
+        if not (are_paths(data) or isinstance(data, ByteRange)):
             yield Rows(self._matrix_block(data, request), {})
             return
         if self.text_format is None:
@@ -101,7 +102,8 @@ class PlainInputs:
             raise SettingsError(
                 f"{self.kind} text has no named columns to keep, but for Vowpal Wabbit's tag."
             )
-        text = SparseText(files_named(data), self.text_format, n_jobs=request.n_jobs)
+        sources = data if isinstance(data, ByteRange) else files_named(data)
+        text = SparseText(sources, self.text_format, n_jobs=request.n_jobs)
         # Labels are parsed even to predict, or any line of another format would pass for an empty row.
         for batch in text.batches("needed" if request.labelled else "optional"):
             block = batch.block

@@ -13,8 +13,9 @@ from fastlinear.base.errors import SettingsError
 from fastlinear.base.wording import counted, listed, printable
 from fastlinear.model.inputs import Inputs, Request, Rows
 from fastlinear.problem.certificate import Certificate
+from fastlinear.readers.parts import client_of
 lazy from fastlinear.kernels.products import scores
-lazy from fastlinear.model import explanation, export, file, output, plots, predictions
+lazy from fastlinear.model import explanation, export, file, on_cluster, output, plots, predictions
 lazy from fastlinear.model.destinations import check_destination
 lazy from fastlinear.model.evaluation import Scored, measure
 lazy from fastlinear.problem.losses import named_loss
@@ -29,8 +30,8 @@ class Model:
     """What `fastlinear.train` and `fastlinear.load` return.
 
     Each method that takes `data` takes what `train` does, and matches a table's columns by name. Its
-    `options` are `n_jobs`, and for a table the ways to read it, such as `decimal=","`. With a matrix they
-    are `offset` and, to evaluate it, `target` and `weight`.
+    `options` are `n_jobs`, `client`, and for a table the ways to read it, such as `decimal=","`. With a
+    matrix they are `offset` and, to evaluate it, `target` and `weight`.
     """
 
     inputs: Inputs
@@ -73,7 +74,9 @@ class Model:
         `keep` names input columns to copy, and `explain` adds that many of each row's largest contributions.
         """
         check_destination(path, data, stream=True)
-        batches = self._scored_batches(data, options, keep=[keep] if isinstance(keep, str) else keep)
+        batches = self.scored_batches(
+            data, options, explain > 0, keep=[keep] if isinstance(keep, str) else keep
+        )
         return output.write_rows(predictions.record_batches(self, batches, explain), path)
 
     def evaluate(self, data: Any, *, plot: FilePath | None = None, **options: Any) -> dict[str, Any]:
@@ -101,7 +104,7 @@ class Model:
 
         With three or more classes, the score is that of the predicted class.
         """
-        batches = self._scored_batches(data, options)
+        batches = self.scored_batches(data, options, with_features=True)
         return [row for rows, found in batches for row in explanation.by_name(self, rows.block.X, found, top)]
 
     def plot(self, data: Any = None, **options: Any) -> Any:
@@ -180,23 +183,28 @@ class Model:
             lines.append(f"{row['coefficient']:+11.4g}  {printable(row['feature'] + towards, 80)}")
         return "\n  ".join(lines)
 
-    def _scored_batches(
-        self, data: Any, options: dict[str, Any], **wanted: Any
+    def scored_batches(
+        self, data: Any, options: dict[str, Any], with_features: bool = False, **wanted: Any
     ) -> Iterator[tuple[Rows, Floats]]:
+        """Yield the rows in order with their scores. A cluster sends back X only `with_features`."""
         given = {name: value for name, value in options.items() if value is not None}
+        if client := given.pop("client", None) or client_of(data):
+            wanted["with_features"] = with_features
+            yield from on_cluster.scored_batches(self, data, client, given, wanted)
+            return
         request = Request(classes=self.classes, n_jobs=given.pop("n_jobs", None), options=given, **wanted)
         for rows in self.inputs.rows(data, request):
             found = scores(rows.block.X, self.coef, self.intercept, request.n_jobs)
             yield rows, found if rows.block.offset is None else found + rows.block.offset[:, None]
 
     def _scores(self, data: Any, options: dict[str, Any]) -> Floats:
-        pieces = [found for _, found in self._scored_batches(data, options)]
+        pieces = [found for _, found in self.scored_batches(data, options)]
         return np.concatenate([np.empty((0, len(self.coef))), *pieces])
 
     def _labelled_scores(self, data: Any, options: dict[str, Any]) -> Scored:
         pieces = [
             (rows.block.y, found, np.ones(len(found)) if rows.block.weight is None else rows.block.weight)
-            for rows, found in self._scored_batches(data, options, labelled=True)
+            for rows, found in self.scored_batches(data, options, labelled=True)
         ]
         pieces = pieces or [(np.empty(0), np.empty((0, len(self.coef))), np.empty(0))]
         return Scored(*map(np.concatenate, zip(*pieces, strict=True))).checked()

@@ -19,11 +19,13 @@ from fastlinear.readers import duck
 from fastlinear.readers.batch import Batch, find_column
 from fastlinear.readers.delimited import DelimitedFile
 from fastlinear.readers.options import ReadOptions
+from fastlinear.readers.parts import LazyFrame, is_lazy
 from fastlinear.readers.typed import Frame, JsonLinesFile, ParquetFile
 
 BATCH_ROWS = 2**16
 BATCH_CELLS = 2**21
 COLUMN_BYTES = 2**21
+CELL_BYTES = 20  # as text, and parsed
 
 
 class Source(Protocol):
@@ -43,7 +45,8 @@ class Table:
     sources: Sequence[Source]
     options: ReadOptions
     n_jobs: int | None = None
-    held: Sequence[Batch] | None = None
+    held: Iterable[Batch] | None = None
+    batch_bytes: int | None = None  # keeps batches smaller, under a budget of memory
 
     @property
     def name(self) -> str:
@@ -70,7 +73,8 @@ class Table:
             return
         for source in self.sources:
             width = max(1, len(source.columns))
-            for batch in source.batches(min(rows, max(2048, BATCH_CELLS // width)), self.n_jobs):
+            cells = min(BATCH_CELLS, self.batch_bytes // CELL_BYTES) if self.batch_bytes else BATCH_CELLS
+            for batch in source.batches(min(rows, max(2048, cells // width)), self.n_jobs):
                 yield from batch.pieces(rows, COLUMN_BYTES)
 
     def holding(self, batches: Iterable[Batch]) -> Self:
@@ -142,7 +146,7 @@ def open_table(
     sources: list[Source] = []
     for item in data if isinstance(data, list | tuple) else [data]:
         if not is_path(item):
-            sources.append(Frame(item, options))
+            sources.append((LazyFrame if is_lazy(item) else Frame)(item, options))
             continue
         try:
             for path in expand(item):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlinear.base.archive import FilePath
 from fastlinear.base.arrays import Array
 from fastlinear.base.errors import SettingsError
 from fastlinear.base.wording import listed
@@ -21,11 +22,12 @@ lazy from fastlinear.readers.batch import find_column
 lazy from fastlinear.selection.cross_validation import cross_validate
 lazy from fastlinear.selection.held_out import scored_rows
 lazy from fastlinear.selection.platt import platt_scaling
+lazy from fastlinear.training.checkpoint import fit_with_checkpoints
 
 RECORDED = "tol", "fit_intercept", "class_weight", "max_passes", "max_time", "random_state"
 
 
-def fit_model(rows: TrainingRows, recipe: Recipe) -> Model:
+def fit_model(rows: TrainingRows, recipe: Recipe, checkpoint: FilePath | None = None) -> Model:
     settings, splitting = _settings(rows, recipe), recipe.splitting
     n_classes = 0 if rows.classes is None else len(rows.classes)
     calibrated = recipe.probability and settings.loss != "logistic"
@@ -40,6 +42,8 @@ def fit_model(rows: TrainingRows, recipe: Recipe) -> Model:
         solution, curve = cross_validate(home, settings, n_classes, splits, **recipe.candidates)
         points = {"l2": curve.l2, "l1": curve.l1, "loss": curve.mean, "error": curve.standard_error}
         cv = {name: values.tolist() for name, values in points.items()}
+    elif checkpoint is not None:
+        solution = fit_with_checkpoints(home, settings, n_classes, checkpoint)
     else:
         solution = fit(home, settings, n_classes)
 

@@ -46,6 +46,11 @@ class Splitting:
     def column(self) -> str | None:
         return self.time if self.group is None else self.group
 
+    @property
+    def divides(self) -> bool:
+        """Whether the split depends on all rows' labels or keys."""
+        return self.holdout is not None or self.column is not None
+
     def _cut(self, keys: Array, parts: float) -> Array:
         return folds.cut(keys, parts, seed=None if self.group is None else self.seed)
 
