@@ -139,10 +139,20 @@ class Cluster:
     def submit(self, function: Callable[..., Any], *arguments: Any, near: str | None = None) -> Any:
         """Start a task that Dask may repeat, and does when the worker that holds its result dies."""
         wish = {} if near is None else {"workers": [near], "allow_other_workers": True}
+        with self._submitting():
+            return self.client.submit(function, *arguments, pure=False, **wish)
+
+    def compute(self, delayed: Sequence[Any]) -> list[Any]:
+        """Start the tasks of Dask's lazy values."""
+        with self._submitting():
+            return self.client.compute(list(delayed))
+
+    @contextmanager
+    def _submitting(self) -> Iterator[None]:
         with self._worded(), warnings.catch_warnings():
             # Rows from the client's memory must stay with the scheduler, or they would die with a worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self.client.submit(function, *arguments, pure=False, **wish)
+            yield
 
     def spread(self, function: Callable[..., Any], parts: Sequence[Any], *arguments: Any) -> list[Any]:
         """Start function(part, *arguments) for each part, on the workers in turn."""
@@ -209,7 +219,7 @@ class Cluster:
             yield
         except distributed.KilledWorker:
             raise ClusterError(
-                "Every worker that read one part of the data died. Give them more memory, or use smaller parts."
+                "Each worker that took one part of the data died. Give them more memory, or smaller parts."
             ) from None
         except Exception as error:
             broken = ConnectionError, CancelledError, distributed.comm.CommClosedError

@@ -179,7 +179,9 @@ class _Workspace:
                 own = {at: _Opening(share, n_lanes, self.home.changes) for at, share in self.shares.items()}
             call = self.name, self.rounds, task, arguments, combine
             try:
-                result, self.has_state = layout.cluster.call(_round, own, *call, combine=partial(_both, combine))
+                result, self.has_state = layout.cluster.call(
+                    _round, own, *call, combine=partial(_both, combine)
+                )
             except LostError:
                 layout.cluster.note_loss()
                 layout.settle()
@@ -209,11 +211,13 @@ class _Held:
 
 def _opened(site: Site, name: str, opening: _Opening) -> _Held:
     held = site.shelf[name] = _Held(opening)
-    site.forget_with(name, opening.share.blocks[0][0])
+    site.keep_while(name, lambda: opening.share.blocks[0][0] in site.data)
     for key, first_row in opening.share.blocks:
         if (block := site.data.get(key)) is None:
             raise LostError
-        block = reduce(lambda block, change: change(block), opening.changes, block._replace(first_row=first_row))
+        block = reduce(
+            lambda block, change: change(block), opening.changes, block._replace(first_row=first_row)
+        )
         held.blocks.append((block, {}, {}))
     return held
 

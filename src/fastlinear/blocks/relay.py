@@ -27,11 +27,11 @@ class Site:
         self.data, self.loop = worker.data, asyncio.get_running_loop()  # the results of Dask's tasks, by key
         self.shelf: dict[str, Any] = {}  # what earlier calls have left
 
-    def forget_with(self, name: str, key: Any) -> None:
-        """Drop an item of the shelf once Dask has dropped this result, as it does when a client dies."""
+    def keep_while(self, name: str, in_use: Callable[[], bool]) -> None:
+        """Drop an item of the shelf once it is out of use, since a client that dies cannot say so."""
 
         def look() -> None:
-            if key in self.data and name in self.shelf:
+            if name in self.shelf and in_use():
                 self.loop.call_later(SWEEP_SECONDS, look)
             else:
                 self.shelf.pop(name, None)
@@ -53,8 +53,12 @@ def subtrees(stops: Sequence[Stop]) -> list[Sequence[Stop]]:
 
 
 def install(dask_worker: Any) -> None:
-    if OPERATION not in dask_worker.handlers:
-        dask_worker.handlers[OPERATION] = partial(_relay, dask_worker, Site(dask_worker))
+    site = Site(dask_worker)
+
+    async def handler(call: bytes, stops: Sequence[Stop]) -> dict[str, bytes]:
+        return await _relay(dask_worker, site, call, stops)
+
+    dask_worker.handlers.setdefault(OPERATION, handler)
 
 
 async def _relay(worker: Any, site: Site, call: bytes, stops: Sequence[Stop]) -> dict[str, bytes]:

@@ -66,7 +66,10 @@ class Lane(Protocol):
 
 
 class StateLostError(Exception):
-    """Per-row state died with a worker. The home has recovered, and a new workspace can be opened."""
+    """Per-row state died with a worker. The home has recovered, and a new workspace can be opened.
+
+    A round before which there was no state, such as a workspace's first, is just run again instead.
+    """
 
 
 def add(left: Any, right: Any) -> Any:

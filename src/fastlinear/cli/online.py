@@ -15,6 +15,7 @@ from fastlinear.cli.terminal import announcing_compilation, show_fields, show_js
 lazy from fastlinear.model.destinations import check_destination, check_distinct
 lazy from fastlinear.online.settings import BALL_RULES
 lazy from fastlinear.training.online import OnlineRun
+lazy from fastlinear.training.online_cluster import ClusterRun
 
 RULE_CONSTANTS = "L", "sigma", "D", "radius"
 SOON, SELDOM = 0.25, 10.0  # seconds between reports: once the rows have doubled, and at most
@@ -45,6 +46,7 @@ def _labels(ctx: click.Context, option: click.Parameter, text: str | None) -> li
 @click.option("--skip-bad-lines", is_flag=True, help="Count them, instead of stopping at the first.")
 @click.option("--quiet", is_flag=True, help="Do not show the running loss.")
 @options.threads_option
+@options.cluster_option
 @options.json_option
 @options.section(
     "Stopping and going on",
@@ -146,9 +148,11 @@ def online(data: tuple[str, ...], output: str, as_json: bool, quiet: bool, **cho
         raise click.UsageError("--json and --predictions - cannot both use standard output.")
     own = "resume", "predictions", "classes", "skip_bad_lines", "skip_rows", "checkpoint_seconds", "n_jobs"
     arguments = {name: chosen.pop(name) for name in own}
+    if client := chosen.pop("client"):
+        arguments["client"] = client
     progress = (lambda learner: None) if quiet else _RunningLoss()
     given = _with_rule(options.given(chosen))
-    run = OnlineRun(
+    run = (ClusterRun if client else OnlineRun)(
         data, output, given, **arguments, tell=tell, on_progress=progress, undisturbed=_undisturbed
     )
     try:

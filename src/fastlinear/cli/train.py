@@ -173,8 +173,8 @@ def train(
     seconds = time.perf_counter() - started
     if chosen["memory"] and (peak := peak_bytes()) > byte_count(chosen["memory"]):
         tell(
-            f"The run took {peak / 1e6:,.0f} MB, over --memory {chosen['memory']}. Rows can wait on disk, but "
-            "Python's libraries and the model's weights cannot.",
+            f"The run took {peak / 1e6:,.0f} MB, over --memory {chosen['memory']}. Rows can wait on disk, "
+            "but Python's libraries and the model's weights cannot.",
             label="Warning",
         )
     if as_json:

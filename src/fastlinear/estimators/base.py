@@ -1,19 +1,22 @@
 """What every batch estimator does: hand the data to a solver, keep its answer, and score rows."""
 
 from dataclasses import fields
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.base.errors import DataError
 from fastlinear.blocks.memory import MemoryHome
-from fastlinear.blocks.seam import Block
+from fastlinear.blocks.seam import Block, Home
 from fastlinear.estimators import inputs
+from fastlinear.estimators.dask_arrays import housed
 from fastlinear.kernels.products import scores
+from fastlinear.readers.parts import client_of
 from fastlinear.selection.folds import Split
 from fastlinear.solvers.fit import Solution, fit
 from fastlinear.solvers.settings import Settings
@@ -24,7 +27,7 @@ SETTINGS = frozenset(field.name for field in fields(Settings))
 class Problem(NamedTuple):
     """The first three are the arguments of a solver."""
 
-    home: MemoryHome
+    home: Home
     settings: Settings
     n_classes: int
     classes: Array | None
@@ -48,7 +51,8 @@ class LinearModel(BaseEstimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-            Never changed. C-ordered or CSR floats, bytes and booleans are not copied.
+            Never changed. C-ordered or CSR floats, bytes and booleans are not copied. A Dask array or
+            frame is fitted on the workers of the current Dask client.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of k counts as k copies of the row.
@@ -63,12 +67,16 @@ class LinearModel(BaseEstimator):
         return self._finish(X, problem, fit(*problem[:3], start=self._start(problem)))
 
     def _problem(self, X: Any, y: Any, sample_weight: Any, offset: Any, **overrides: Any) -> Problem:
-        rows = inputs.matrix(X)
-        n_rows = rows.shape[0]
-        weight = inputs.per_row("sample_weight", sample_weight, n_rows)
         given = {name: value for name, value in vars(self).items() if name in SETTINGS} | overrides
         if given["random_state"] is None or isinstance(given["random_state"], np.random.RandomState):
             given["random_state"] = int(check_random_state(given["random_state"]).randint(2**31 - 1))
+        if client := client_of(X):
+            label = partial(self._labels, settings=given)
+            spread, classes = housed(client, X, y, sample_weight, offset, is_classifier(self), label)
+            return Problem(spread, Settings(**given), 0 if classes is None else classes.size, classes)
+        rows = inputs.matrix(X)
+        n_rows = rows.shape[0]
+        weight = inputs.per_row("sample_weight", sample_weight, n_rows)
         classes, labels = self._labels(inputs.target(y, n_rows), weight, given)
         n_classes = 0 if classes is None else classes.size
         offsets = inputs.per_row("offset", offset, n_rows, n_classes if n_classes > 2 else 1)
@@ -101,9 +109,12 @@ class LinearModel(BaseEstimator):
         self.loss_, self.l2_, self.l1_ = solution.loss, solution.l2, solution.l1
         return self
 
-    def _scores(self, X: Any, offset: Any) -> Floats:
+    def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
+
+    def _scores(self, X: Any, offset: Any) -> Floats:
+        self._require_fitted()
         rows = inputs.matrix(X)
         inputs.match_columns(self, X, reset=False)
         totals = scores(rows, np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_), self.n_jobs)

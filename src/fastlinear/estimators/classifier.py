@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.estimators import labels
 from fastlinear.estimators.base import LinearModel, Problem
+from fastlinear.estimators.dask_arrays import chunkwise
 from fastlinear.estimators.parameters import documented
 from fastlinear.problem.objective import mean_response
 from fastlinear.selection.folds import Split
@@ -27,17 +28,20 @@ def _has_probabilities(model: Classifier) -> bool:
 class Classifier(ClassifierMixin, LinearModel):
     probability: bool
 
+    @chunkwise
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """Return a score for each row or, with three or more classes, for each row and class."""
         scores = self._scores(X, offset)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @chunkwise
     def predict(self, X: Any, offset: Any = None) -> Array:
         """Return the label with the highest score in each row."""
         scores = self.decision_function(X, offset)
         return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
 
     @available_if(_has_probabilities)
+    @chunkwise
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """Return each row's probability of each of `classes_`."""
         scores = self._scores(X, offset)
@@ -50,6 +54,7 @@ class Classifier(ClassifierMixin, LinearModel):
         return mean_response(self.loss_, scores)
 
     @available_if(_has_probabilities)
+    @chunkwise
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         """Return the natural logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):

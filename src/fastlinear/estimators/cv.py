@@ -10,13 +10,15 @@ from sklearn.utils import _safe_indexing, indexable
 
 from fastlinear.base.arrays import Array
 from fastlinear.base.errors import SettingsError
+from fastlinear.blocks.memory import MemoryHome
+from fastlinear.blocks.seam import Block
 from fastlinear.estimators import inputs
 from fastlinear.estimators.base import LinearModel, Problem
 from fastlinear.estimators.classifier import Classifier
 from fastlinear.estimators.parameters import documented
 from fastlinear.estimators.regressor import Regressor
 from fastlinear.selection.cross_validation import Criterion, cross_validate
-from fastlinear.selection.folds import AtRows, Split
+from fastlinear.selection.folds import AtRows, RandomFolds, Split, k_fold
 from fastlinear.selection.grid import Candidates
 from fastlinear.solvers.fit import Solution
 
@@ -43,12 +45,13 @@ class Searching(LinearModel):
         self
         """
         problem = self._problem(X, y, sample_weight, offset, l2="auto", l1=0.0)
-        y = np.asarray(y).reshape(-1)
-        labels = problem.home.block.y if isinstance(self.cv, int) else y  # codes are quicker to stratify
-        splitter = check_cv(self.cv, labels, classifier=problem.n_classes > 0)
-        pairs = [[_positions(side, y.size) for side in pair] for pair in splitter.split(X, labels, groups)]
-        splits = [Split(AtRows(train), AtRows(test)) for train, test in pairs]
-        scored = None if self.scoring is None else self._criterion(X, y, problem, [test for _, test in pairs])
+        if isinstance(home := problem.home, MemoryHome):
+            splits, scored = self._splits(X, np.asarray(y).reshape(-1), groups, problem, home.block)
+        elif isinstance(self.cv, int) and self.scoring is None:
+            folds = RandomFolds(self.cv, problem.settings.random_state, stratified=problem.n_classes > 0)
+            problem, splits, scored = problem._replace(home=home.view(folds)), k_fold(self.cv), None
+        else:
+            raise SettingsError("With Dask arrays, cv must be a number of folds and scoring must be None.")
         solution, curve = cross_validate(
             *problem[:3], splits, l2=self.l2, l1=self.l1, n_penalties=self.n_penalties, criterion=scored
         )
@@ -56,8 +59,20 @@ class Searching(LinearModel):
         self.cv_curve_ = curve
         return self
 
-    def _criterion(self, X: Any, y: Array, problem: Problem, held_out: list[Array]) -> Criterion:
-        scorer, block = check_scoring(self, self.scoring), problem.home.block
+    def _splits(
+        self, X: Any, y: Array, groups: Any, problem: Problem, block: Block
+    ) -> tuple[list[Split], Any]:
+        labels = block.y if isinstance(self.cv, int) else y  # codes are quicker to stratify
+        splitter = check_cv(self.cv, labels, classifier=problem.n_classes > 0)
+        pairs = [[_positions(side, y.size) for side in pair] for pair in splitter.split(X, labels, groups)]
+        tests = [test for _, test in pairs]
+        scored = None if self.scoring is None else self._criterion(X, y, problem, block, tests)
+        return [Split(AtRows(train), AtRows(test)) for train, test in pairs], scored
+
+    def _criterion(
+        self, X: Any, y: Array, problem: Problem, block: Block, held_out: list[Array]
+    ) -> Criterion:
+        scorer = check_scoring(self, self.scoring)
         X = np.asarray(X) if isinstance(X, list) else indexable(X)[0]
 
         def minus_score(index: int, solution: Solution) -> float:

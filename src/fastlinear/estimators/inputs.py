@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array, validate_data
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.base.errors import DataError
 from fastlinear.kernels.matrix import Matrix, as_matrix
+from fastlinear.readers.parts import is_lazy
 
 _PLAIN = np.ndarray, np.memmap, sparse.csr_array, sparse.csr_matrix
 
@@ -45,6 +46,8 @@ def match_columns(estimator: Any, X: Any, *, reset: bool) -> None:
             estimator.n_features_in_ = X.shape[1]
         if X.shape[1] == estimator.n_features_in_:
             return
+    if is_lazy(X) and hasattr(X, "columns"):
+        X = X._meta  # scikit-learn reads names only from pandas' frames
     validate_data(estimator, X, "no_validation", reset=reset, skip_check_array=True)
 
 

@@ -2,13 +2,15 @@
 
 import math
 import threading
+from collections.abc import Iterator
 from dataclasses import fields
+from functools import partial
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -24,6 +26,8 @@ from fastlinear.online.one_row import OneRow
 from fastlinear.online.settings import OnlineSettings
 from fastlinear.problem.losses import Loss, named_loss
 from fastlinear.solvers.settings import require_count
+lazy from fastlinear.blocks.cluster import connected
+lazy from fastlinear.online.cluster import Streams
 lazy from fastlinear.online.regret import Regret, measure_regret
 
 SETTINGS = frozenset(field.name for field in fields(OnlineSettings))
@@ -46,6 +50,40 @@ class OnlineModel(BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Forget what was learnt, and learn from these rows in one pass, in order."""
         self._learn(X, y, None, None, None, afresh=True)
+        return self
+
+    def learn_streams(self, streams: Any, client: Any, classes: Any = None, *, live: bool = False) -> Self:
+        """Learn from several streams at once, each on a worker of a Dask cluster, until all have ended.
+
+        Parameters
+        ----------
+        streams : list of functions
+            Each is called on a worker, and yields (X, y) or (X, y, sample_weight).
+        client : a Dask Client, a scheduler's address or "local"
+        classes : all labels, which a classifier that has learnt nothing needs
+        live : bool, default=False
+            Whether rows come at their own pace. Those that arrive while a sum is in flight are then only
+            predicted: `latency_` is their mean number a step. Otherwise streams wait, and none is dropped.
+        """
+        if not (streams := list(streams)) or not all(map(callable, streams)):
+            raise SettingsError("streams must be a list of functions that each yield (X, y).")
+        if "_learner" in vars(self):
+            self._require_same_settings()
+        else:
+            if (loss := self._loss()).classifies and classes is None:
+                raise SettingsError("Workers must agree on the classes. Pass all of them, as classes=[...].")
+            classes = _sorted_classes(np.empty(0), classes) if loss.classifies else None
+            self._begin(self._new_learner(0, classes), classes)
+        checker = partial(_checked_stream, clone(self), self._positions, vars(self).get("n_features_in_"))
+        try:
+            with connected(client) as cluster:
+                run = Streams(cluster, self._learner, [partial(checker, stream) for stream in streams], live)
+                run.run()
+        finally:
+            self.n_features_in_ = self._learner.n_columns
+            if not self._learner.n_columns:
+                del self._learner, self.n_features_in_
+        self.latency_, self.batch_size_, self.n_dropped_ = run.latency, run.batch_size, run.n_dropped
         return self
 
     def start_from(self, model: Any, n_rows: int = 10_000) -> Self:
@@ -201,6 +239,17 @@ class OnlineModel(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _checked_stream(
+    model: OnlineModel, positions: dict[Any, float], width: int | None, stream: Any
+) -> Iterator[Block]:
+    loss = model._loss()
+    for X, y, *weight in stream():
+        rows = inputs.matrix(X)
+        if rows.shape[1] != (width := width or rows.shape[1]):
+            raise DataError(f"A stream's X has {rows.shape[1]} features, but earlier rows had {width}.")
+        yield model._block(rows, y, positions, loss, weight[0] if weight else None, None)
 
 
 def _sorted_classes(y: Array, classes: Any) -> Array:

@@ -8,12 +8,14 @@ from sklearn.utils import Tags
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.estimators import inputs
 from fastlinear.estimators.base import LinearModel, Problem
+from fastlinear.estimators.dask_arrays import chunkwise
 from fastlinear.estimators.parameters import documented
 from fastlinear.problem.objective import mean_response
 from fastlinear.solvers.fit import Solution
 
 
 class Regressor(RegressorMixin, LinearModel):
+    @chunkwise
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """Return each row's score or, for the Poisson and Tweedie losses, its exponential."""
         scores = self._scores(X, offset)

@@ -38,7 +38,7 @@ _recording = threading.Lock()  # warnings are caught for a whole process
 def table_parts(cluster: Cluster, data: Any, table: Table, n_parts: int) -> list[Any]:
     """Start tasks that each return a table of some of the rows. With one part, they are in order."""
     if is_lazy(data):
-        partitions = enumerate(cluster.client.compute(data.to_delayed()))
+        partitions = enumerate(cluster.compute(data.to_delayed()))
         return [cluster.submit(partition_table, frame, number, table.options) for number, frame in partitions]
     if are_paths(data):
         return cluster.spread(Share.opened, file_shares(table, files_named(data), n_parts))

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
@@ -107,16 +107,21 @@ def penalty_scales(home: Home, settings: Settings, n_classes: int = 0) -> tuple[
         problem = pose(home, settings, n_classes)
         factor, largest = problem.penalty.factor, 0.0
         for part in _parts(problem):
-            with part() as job:
-                null = Newton(job, job.null_weights(), q=job.smoothing / 100).begin()
-                v = null.sums.v
-                if job.fit_intercept and np.abs(v[-1]).max() > 1e-12:
-                    v[:-1] -= null.modeller.columns.mean[:, None] * v[-1]
-            reach = problem.penalty.reach(v)[:-1].max(axis=1)
+            reach = problem.penalty.reach(_null_pull(part))[:-1].max(axis=1)
             if factor is not None:
                 reach = reach[factor > 0] / factor[factor > 0]
             largest = max(largest, float(reach.max(initial=0.0)))
     return problem.automatic_l2, largest
+
+
+def _null_pull(part: Callable[[], AbstractContextManager[Job]]) -> Floats:
+    while True:
+        with suppress(StateLostError), part() as job:
+            null = Newton(job, job.null_weights(), q=job.smoothing / 100).begin()
+            v = null.sums.v
+            if job.fit_intercept and np.abs(v[-1]).max() > 1e-12:
+                v[:-1] -= null.modeller.columns.mean[:, None] * v[-1]
+            return v
 
 
 def _coefficients(weights: Floats) -> Coefficients:

@@ -31,6 +31,8 @@ def housed(
     data: Any, recipe: Recipe, memory: Any, cache: FilePath | None, client: Any
 ) -> Iterator[TrainingRows]:
     files = files_named(data) if are_paths(data) else []
+    if is_lazy(data) and not (hasattr(data, "columns") and loading.is_table(recipe)):
+        raise SettingsError("Name a Dask frame's target. Dask arrays go to FastLinearClassifier and its kin.")
     on_request = memory is not None or cache is not None
     if client is not None and on_request:
         raise SettingsError("Rows live either on a cluster, or here on disk. Leave out memory and cache.")

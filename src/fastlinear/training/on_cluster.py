@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from fastlinear.base.arrays import Array
-from fastlinear.base.errors import SettingsError
 from fastlinear.blocks.cluster import Cluster
 from fastlinear.blocks.dask import DaskHome
 from fastlinear.blocks.rows import joined, n_bytes, runs
@@ -21,7 +20,7 @@ from fastlinear.model.inputs import are_paths, files_named
 from fastlinear.model.on_cluster import table_parts
 from fastlinear.readers.formats import TextFormat
 from fastlinear.readers.lines import Source
-from fastlinear.readers.parts import PART_BYTES, LazyFrame, Stamp, is_lazy, shared_files, text_parts
+from fastlinear.readers.parts import PART_BYTES, LazyFrame, Stamp, shared_files, text_parts
 from fastlinear.training import loading
 from fastlinear.training.loading import TrainingRows
 from fastlinear.training.pieces import Seen, Settling, settled_text, table_piece, text_pieces
@@ -42,8 +41,6 @@ def load_rows(data: Any, recipe: Recipe, cluster: Cluster) -> TrainingRows:
         shared_files(files_named(data))
     if loading.is_table(recipe):
         return _table_rows(data, recipe, cluster, n_parts)
-    if is_lazy(data):
-        raise SettingsError("Name a Dask frame's target. Arrays go to FastLinearClassifier or its kin.")
     if are_paths(data):
         layout, files = loading.open_text(data, recipe, 1).format, files_named(data)
         read = cluster.spread(_read_text, text_parts(files, n_parts), layout, recipe)

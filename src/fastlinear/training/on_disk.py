@@ -10,9 +10,8 @@ import numpy as np
 lazy import pyarrow as pa
 
 from fastlinear.base.ahead import ahead
-from fastlinear.blocks.cache import STATE_BYTES, write_cache
+from fastlinear.blocks.cache import Cache, write_cache
 from fastlinear.blocks.disk import Budget, DiskHome
-from fastlinear.blocks.rows import n_bytes, runs
 from fastlinear.blocks.seam import Block
 from fastlinear.blocks.spool import Pickled, Spool
 from fastlinear.kernels.checks import check_rows
@@ -32,19 +31,18 @@ lazy from fastlinear.readers.batch import Batch
 def load_rows(data: Any, recipe: Recipe, budget: Budget) -> TrainingRows:
     if loading.is_table(recipe):
         return _table_rows(data, recipe, budget)
-    inputs, settling, seen, cache = (_text if are_paths(data) else _matrix)(data, recipe, budget)
-    home, held = DiskHome(cache.blocks, budget).view(settling), None
-    if recipe.splitting.holdout is not None:
-        y, done = np.empty(home.n_rows), 0
-        arranged = np.concatenate([stored.mapped().y.copy() for stored in home.blocks])
-        for run in cache.order:  # so that the same rows are held out as in memory
-            y[run] = arranged[done : (done := done + y[run].size)]
-        held = cache.arranged(recipe.splitting.held_rows(y, settling.classes is not None, None))
-    notes = loading.doubts(seen.labels, settling.classes, recipe)
-    return TrainingRows(inputs, settling.classes, home, held, notes=notes)
+    rows, cache = (_text_rows if are_paths(data) else _matrix_rows)(data, recipe, budget)
+    if recipe.splitting.holdout is None:
+        return rows
+    assert isinstance(rows.home, DiskHome)
+    y, done = np.empty(rows.home.n_rows), 0
+    arranged = np.concatenate([stored.mapped().y.copy() for stored in rows.home.blocks])
+    for run in cache.order:  # so that the same rows are held out as in memory
+        y[run] = arranged[done : (done := done + y[run].size)]
+    return replace(rows, held=cache.arranged(recipe.splitting.held_rows(y, rows.classes is not None, None)))
 
 
-def _text(data: Any, recipe: Recipe, budget: Budget) -> tuple[Any, ...]:
+def _text_rows(data: Any, recipe: Recipe, budget: Budget) -> tuple[TrainingRows, Cache]:
     text, seen, guess = loading.open_text(data, recipe, budget.n_threads), Seen(), None
 
     def pieces() -> Iterator[Block]:
@@ -56,21 +54,18 @@ def _text(data: Any, recipe: Recipe, budget: Budget) -> tuple[Any, ...]:
 
     cache = write_cache(pieces(), budget.block_bytes, budget.folder)
     inputs, settling = settled_text(text.format, seen, recipe, files_named(data))
-    return inputs, replace(settling, base=settling.base - (guess or 0)), seen, cache
+    home = DiskHome(cache.blocks, budget).view(replace(settling, base=settling.base - (guess or 0)))
+    notes = loading.doubts(seen.labels, settling.classes, recipe)
+    return TrainingRows(inputs, settling.classes, home, notes=notes), cache
 
 
-def _matrix(data: Any, recipe: Recipe, budget: Budget) -> tuple[Any, ...]:
+def _matrix_rows(data: Any, recipe: Recipe, budget: Budget) -> tuple[TrainingRows, Cache]:
     inputs, block = loading.open_matrix(data, recipe)
     classes, y = loading.coded(block.y, recipe.task)
-    check_rows(block.X, 0, y.size, np.empty(y.size))  # while rows have their numbers
-    count = 1 + (n_bytes(block) + STATE_BYTES * y.size) // budget.block_bytes
-    cache = write_cache(runs(block._replace(y=y), count), budget.block_bytes, budget.folder)
-    return inputs, _Coded(classes, inputs.n_features), Seen(y), cache
-
-
-class _Coded(Settling):
-    def __call__(self, block: Block) -> Block:
-        return block
+    check_rows(block.X, 0, y.size, np.empty(y.size))  # while rows still have their own numbers
+    cache = write_cache([block._replace(y=y)], budget.block_bytes, budget.folder)
+    notes = loading.doubts(y, classes, recipe)
+    return TrainingRows(inputs, classes, DiskHome(cache.blocks, budget), notes=notes), cache
 
 
 class _Spooled:

@@ -37,6 +37,7 @@ class Place:
     rows: int = 0
     opening: int = 0  # a checksum of the first OPENING_ROWS of those
     finished: bool = False
+    streams: Any = None  # on a cluster: the files, and the rows that each worker has taken
 
     def advance(self, piece: Piece) -> None:
         for row in range(min(piece.block.y.size, OPENING_ROWS - self.rows)):
