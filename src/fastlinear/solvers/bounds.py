@@ -119,6 +119,8 @@ def _weighted_duals(part: Part, classes: int) -> Floats:
 
 
 def _sq_duals(part: Part, pulls: Floats) -> float:
+    if pulls.shape[1] == 1:
+        return float(np.vdot(pulls, _state(part, "repaired", 1)))
     p = part.array("p")[part.rows]
     return float(np.vdot(pulls / np.maximum(p, 1e-300)[:, None], pulls))
 

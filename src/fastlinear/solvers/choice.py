@@ -39,7 +39,7 @@ def stiffness(job: Job) -> float:
 def sdca_plan(job: Job, tol: float) -> tuple[float, int]:
     """The work that SDCA should need, and on how many lanes. More lanes make each one's steps shorter."""
     data, stiff = job.data, stiffness(job)
-    work = sweep_work(data)
+    work = sweep_work(job)
 
     def total(lanes: int) -> float:
         passes = log(1 / max(tol, 1e-16)) * 0.5 * (1 + stiff * (1 + lanes) / 2 + 0.25 * log(lanes))
@@ -58,7 +58,7 @@ def newton_work(job: Job, tol: float) -> float:
     if plan.gram.width == data.n_columns:
         work = (5 + 2 * digits) * data.pass_cost + 2 * plan.cost
     else:
-        work = (10 + 12 * digits) * (data.pass_cost + 25 * data.size) * (1 + stiffness(job)) ** 0.25
+        work = (3 + digits * (4 + 20 * stiffness(job) ** 0.35)) * (data.pass_cost + 30 * data.size)
     return work * (2.5 if job.smoothing else 2 if job.softmax else 1)
 
 

@@ -110,7 +110,7 @@ class Descent:
             outcome.ending = self._ending(estimate, stalled=idle >= patience)
             if estimate.gap <= goal or outcome.ending or milestone or idle == 2:
                 gap = self._prove(solver, job.penalty.free)
-                if idle >= 2 and gap > tol * outcome.dual:
+                if idle >= (2 if job.data.n_columns <= 500 else patience) and gap > tol * outcome.dual:
                     gap = self._prove_pinned(solver)
                 if (idle >= 2 or estimate.gap <= goal) and not job.data.meter.exhausted():
                     outcome.negligible_gap = job.negligible_gap

@@ -43,6 +43,6 @@ def trimming_margin(penalty: Penalty, weights: Floats, v: Floats, goal: float) -
     if penalty.l2 or not penalty.l1 or penalty.positive is not None or not size.any():
         return 0.0
     excess = np.maximum(np.abs(v) - penalty.lasso, 0)[:-1]
-    if not np.vdot(excess, size) < 0.5 * goal:
+    if not np.vdot(excess, size) < 0.4 * goal:
         return 0.0
-    return 0.3 * goal / max(penalty.value(weights), goal)
+    return 0.25 * goal / max(penalty.value(weights), goal)

@@ -80,7 +80,7 @@ class Modeller:
             return False
         work_since = self.data.meter.work - self.measured_at
         if plan.cost <= max(work_since, 2 * LEAST_ALLOWANCE):
-            return self.change >= T("CH", 1e-3) or (old.exact and self.change >= T("CH0", 1e-5))
+            return self.change >= (1e-3 if old.complete else T("CH", 1e-3)) or (old.exact and self.change >= T("CH0", 1e-5))
         return self.change == inf or (self.change >= LARGE_CHANGE and plan.cost <= T("DUE", 5) * work_since)
 
     def _measured(self, plan: Plan, sums: Sums, at_null: bool) -> Hessian:

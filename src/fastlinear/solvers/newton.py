@@ -85,7 +85,7 @@ class Newton:
         if T("V", 0):
             h, m = self.modeller.hessian, self.modeller
             print(f"   len {self.last_length:.2g} q {self.q:.2g} short {self.sums.shortfall:.2g} curved {self.sums.curved_rows} damp {m.damping:.1g} eff {m.effort:.2g} block {h.plan.gram.width} rows {h.plan.gram.rows:.0f} cost {h.plan.cost/self.data.pass_cost:.2g} #{m.measurements} nz {np.count_nonzero(self.weights)}/{len(self.weights)} obj {self.objective:.9g} gap {estimate.gap/estimate.primal:.2g} passes {self.data.meter.passes:.1f} work {self.data.meter.work/2e6:.1f}")
-        return estimate._replace(gained=self.last_gain > 3 * noise or self.q < q)
+        return estimate._replace(gained=self.last_gain > 3 * noise or self.q < q or 0 < self.trims < MOST_TRIMS - 1)
 
     def estimate(self) -> Estimate:
         penalty, hessian = self.job.penalty, self.modeller.hessian

@@ -92,7 +92,8 @@ def _first_model(hessian: Hessian, order: Array, rank: int) -> _Model:
 def _folded(model: _Model) -> _Model:
     """The same model of one output, as a single block."""
     width, updates = model.blocks.shape[1], model.updates[0]
-    whole = (updates * model.signs) @ updates.T + model.means.T * model.means
+    lines, signs = np.vstack([updates.T, model.means]), np.append(model.signs, 1.0)
+    whole = (lines.T * signs) @ lines if lines.any() else np.zeros((len(updates), len(updates)))
     whole[:width, :width] += model.blocks[0]
     whole[width:, width:] += model.diagonal[0, width:]
     return _Model(whole[None], whole.diagonal()[None].copy(), 0 * model.means, np.zeros((1, len(whole), 0)), np.zeros(0))

@@ -18,7 +18,7 @@ from fastlinear.problem.losses import Form
 from fastlinear.problem.piecewise import Piecewise
 from fastlinear.problem.repair import conjugate_sum
 from fastlinear.problem.softmax import softmax_conjugate
-from fastlinear.solvers.data import ROW_WORK, Data
+from fastlinear.solvers.data import ROW_WORK
 from fastlinear.solvers.job import Job, offsets_of
 from fastlinear.solvers.sdca_pass import DUAL, NORM, RECORD, TARGET, WEIGHT, Elastic, Pace, Plain, sweep, sweep_classes
 from fastlinear.solvers.solver import Estimate, T
@@ -26,9 +26,11 @@ from fastlinear.solvers.solver import Estimate, T
 STEP_WORK = 80  # a visit to a row out of order, and its dual step
 
 
-def sweep_work(data: Data) -> float:
+def sweep_work(job: Job) -> float:
+    data = job.data
+    per_row = STEP_WORK * (1 if isinstance(job.form, Piecewise) else 2 + (data.outputs - 1) / 3)
     per_entry = (0.6 if data.home.dense else 1.0) if data.outputs == 1 else 1 + 0.25 * data.outputs
-    return 2 * per_entry * data.n_entries + STEP_WORK * data.home.n_rows * (1 + (data.outputs - 1) / 3)
+    return 2 * per_entry * data.n_entries + per_row * data.home.n_rows
 
 
 class Sdca:
@@ -77,7 +79,7 @@ class Sdca:
 
     @property
     def pass_work(self) -> float:
-        return self.visited * sweep_work(self.data)
+        return self.visited * sweep_work(self.job)
 
     @property
     def pass_cost(self) -> float:
