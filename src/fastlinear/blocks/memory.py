@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import Any
 
 from fastlinear.base.arrays import Array
@@ -47,7 +46,15 @@ class _Workspace:
         lanes: int | None = None,
     ) -> T:
         count = max(1, min(lanes or self.home.n_lanes, self.home.n_lanes, self.home.n_rows))
-        return reduce(combine, in_parallel(lambda index: task(_Lane(self, index, count), *arguments), count))
+
+        def fold(first: int, last: int) -> T:
+            """Halves start and are combined side by side, so neither is a serial step for each lane."""
+            if last - first == 1:
+                return task(_Lane(self, first, count), *arguments)
+            edges = first, (first + last) // 2, last
+            return combine(*in_parallel(lambda half: fold(edges[half], edges[half + 1]), 2))
+
+        return fold(0, count)
 
 
 @dataclass(slots=True)

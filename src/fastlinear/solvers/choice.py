@@ -5,24 +5,20 @@ from math import inf, log
 from fastlinear.base.arrays import Floats
 from fastlinear.base.errors import SettingsError
 from fastlinear.problem.piecewise import Piecewise
-from fastlinear.solvers.hessian import Plan
+from fastlinear.solvers.hessian import Plan, whole_block_worth
 from fastlinear.solvers.job import Job
 from fastlinear.solvers.newton import Newton
 from fastlinear.solvers.head_start import started_on_a_sample
 from fastlinear.solvers import passes
-from fastlinear.solvers.sdca import Sdca, sweep_work
-from fastlinear.solvers.solver import Solver, T
+from fastlinear.solvers.sdca import Sdca, boldness, pass_cost
+from fastlinear.solvers.solver import Solver
 from fastlinear.solvers.working_set import LEAST_SIZE, WorkingSet
 
 SMALL_PASS = 150_000  # below this, Python's overhead is the cost, and the fewest rounds win
 
 
-def stiffness(job: Job) -> float:
-    """How much of its own error a row's dual step leaves to the other rows: q times the loss's curvature.
-
-    SDCA needs about 1 + stiffness passes for each factor e. Rows that outnumber the columns overlap and
-    undo each other's steps; where columns outnumber rows they hardly meet.
-    """
+def _own_weight(job: Job) -> float:
+    """q times the loss's curvature: how much more a row's dual step moves its score than its dual variable."""
     problem, form = job.problem, job.form
     if isinstance(form, Piecewise):  # a kink acts like a high curvature on the rows that end at it
         curvature = 6 / job.smoothing if job.smoothing else (1.0 if job.quadratic else 0.5) / form.ridge
@@ -31,34 +27,39 @@ def stiffness(job: Job) -> float:
     else:
         curvature = 0.4 * float(problem.class_shares @ (1 - problem.class_shares))
     least_factor = 1.0 if job.penalty.factor is None else float(job.penalty.factor.min())
-    q = problem.mean_sq_norm / (job.penalty.l2 * least_factor * problem.n_weighted_rows)
-    overlap = 1 / (1 + 2 * job.data.n_columns / problem.n_weighted_rows)
-    return q * curvature * overlap
+    return curvature * problem.mean_sq_norm / (job.penalty.l2 * least_factor * problem.n_weighted_rows)
+
+
+def _stiffness(job: Job) -> float:
+    """SDCA needs about 1 + stiffness passes for each factor e^2.
+
+    Rows that outnumber the columns overlap, and undo each other's steps. Where columns outnumber rows,
+    they hardly meet.
+    """
+    return _own_weight(job) / (1 + 2 * job.data.n_columns / job.problem.n_weighted_rows)
 
 
 def sdca_plan(job: Job, tol: float) -> tuple[float, int]:
     """The work that SDCA should need, and on how many lanes. More lanes make each one's steps shorter."""
-    data, stiff = job.data, stiffness(job)
-    work = sweep_work(job)
+    own, alone = _own_weight(job), 0.5 * log(1 / max(tol, 1e-16)) * (1 + _stiffness(job))
 
     def total(lanes: int) -> float:
-        passes = log(1 / max(tol, 1e-16)) * 0.5 * (1 + stiff * (1 + lanes) / 2 + 0.25 * log(lanes))
-        return passes * (data.cost(work + 2 * data.size * lanes, data.size / 2, lanes) + data.cost(0.0) + 2 * data.size)
+        shortening = (1 + own * lanes / boldness(lanes)) / (1 + own) * (1 + 0.1 * log(lanes))
+        return alone * shortening * pass_cost(job, lanes)
 
-    most = data.home.n_lanes
-    options = {min(2**power, most) for power in range(most.bit_length() + 1)} if data.home.deals_rows else {most}
-    if T("LANES", 0): options = {int(T("LANES", 0))}
+    most = job.data.home.n_lanes
+    options = {min(2**power, most) for power in range(most.bit_length() + 1)} if job.data.home.deals_rows else {most}
     return min((total(lanes), lanes) for lanes in options)
 
 
 def newton_work(job: Job, tol: float) -> float:
     data = job.data
-    plan = Plan.within(data, data.pass_cost, data.home.n_rows, False, False)
+    plan = Plan.within(data, 0.35 * data.pass_cost, whole_block_worth(data), data.home.n_rows, precise=False, shared=False)
     digits = log(1 / max(tol, 1e-16)) / log(1e4)
     if plan.gram.width == data.n_columns:
         work = (5 + 2 * digits) * data.pass_cost + 2 * plan.cost
     else:
-        work = (3 + digits * (4 + 20 * stiffness(job) ** 0.35)) * (data.pass_cost + 30 * data.size)
+        work = (3 + digits * (4 + 20 * _stiffness(job) ** 0.35)) * (data.pass_cost + 30 * data.size)
     return work * (2.5 if job.smoothing else 2 if job.softmax else 1)
 
 
@@ -123,4 +124,4 @@ def sdca_is_slower(solver: Sdca, gaps: list[float], goal: float, tol: float) -> 
     passes_left = log(max(min(gaps[half:]), 3 * goal) / goal) / rate if rate > 0 else inf
     if not automatic:  # asked for by name, it is relieved only when it has all but stopped
         return passes_left > 100 * len(gaps)
-    return max(passes_left, len(gaps) / 3) * solver.pass_cost > 1.2 * newton_work(job, tol)
+    return max(passes_left, len(gaps) / 3) * pass_cost(job, solver.lanes, solver.visited) > 1.2 * newton_work(job, tol)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
-from math import inf, sqrt
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ from fastlinear.blocks.seam import Block, Home, Lane, Part, Workspace, add
 from fastlinear.kernels.columns import places_of, take_columns
 
 ROUND_WORK = 20_000  # the Python around a round
-LANE_WORK = 60_000  # waking one more thread
+LANE_WORK = 60_000  # waking threads and waiting for them, at each level of their tree
+LANE_PYTHON_WORK = 10_000  # lanes take turns at this
 ROW_WORK = 8  # starting a row, and its loss
 DENSE_ENTRY_WORK = 0.4
 FLOP_WORK = 0.03  # in a matrix product, in float64
@@ -82,12 +83,17 @@ class Data:
         """As many as make the longest lane, with the waking and adding up that each one costs, shortest."""
         if not self.home.deals_rows:
             return self.home.n_lanes
-        return max(1, min(self.home.n_lanes, self.home.n_rows, int(sqrt(work / (LANE_WORK + result_size)))))
+        lanes, most = 1, min(self.home.n_lanes, self.home.n_rows)
+        while lanes < most and work / lanes - work / (more := min(2 * lanes, most)) > (
+            LANE_WORK + result_size + (more - lanes) * LANE_PYTHON_WORK
+        ):
+            lanes = more
+        return lanes
 
     def cost(self, work: float, result_size: float = 0.0, lanes: int | None = None) -> float:
         """The work of a round on its longest lane."""
         lanes = lanes or self.lanes_for(work, result_size)
-        joining = (lanes - 1) * (LANE_WORK / 4 + result_size)
+        joining = (lanes - 1).bit_length() * (LANE_WORK + result_size) + (lanes - 1) * LANE_PYTHON_WORK
         return work / lanes + joining + ROUND_WORK + self.home.round_cost
 
     @cached_property

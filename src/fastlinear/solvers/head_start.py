@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-from fastlinear.solvers.hessian import Plan
+from fastlinear.solvers.hessian import Plan, whole_block_worth
 from fastlinear.solvers.job import Job
 from fastlinear.solvers.modelling import LEAST_ALLOWANCE
 from fastlinear.solvers.newton import Newton
-from fastlinear.solvers.solver import T
 
 MOST_STRIDE = 16
 ROWS_PER_WEIGHT = 10  # a smaller sample is fitted too well to say much about the rest
@@ -36,9 +35,9 @@ def _stride(job: Job) -> int:
     data, problem = job.data, job.problem
     # Where one class is rare, only as many rows as it has tell the classes apart.
     informative = problem.n_weighted_rows * (min(1.0, 4 * (1 - problem.class_shares.max())) or 1.0)
-    stride = int(min(T("ST", MOST_STRIDE), informative // (T("SR", ROWS_PER_WEIGHT) * data.size + 2000)))
+    stride = int(min(MOST_STRIDE, informative // (ROWS_PER_WEIGHT * data.size + 2000)))
     stride = min(stride, int(data.pass_cost // (2 * LEAST_ALLOWANCE)))
     if stride < 4 or job.quadratic or not data.home.deals_rows or data.meter.most_passes < 3:
         return 1
-    plan = Plan.within(data, data.pass_cost / stride, data.home.n_rows // stride, precise=False, shared=True)
+    plan = Plan.within(data, data.pass_cost / stride, whole_block_worth(data) / stride, data.home.n_rows // stride, precise=False, shared=True)
     return stride if plan.gram.width == data.n_columns else 1

@@ -21,15 +21,21 @@ from fastlinear.base.threads import in_parallel
 from fastlinear.kernels.cholesky import factorised, solve_in_place
 from fastlinear.solvers.data import FLOP_WORK, LANE_WORK, Data
 from fastlinear.solvers.moments import Columns, GramPlan, Moments, Sample, Weighting, gram, moments, total_weight
-from fastlinear.solvers.solver import T
 
 ROWS_PER_COLUMN = 8  # the least sample whose Gram matrix resembles the whole's
-WHOLE_BLOCK_WORTH = 16  # allowances: it needs no conjugate gradients
+# Steps outside the block are shortened. What both could explain then goes to the block, whose residual
+# weighs most in the gap.
+TAIL_TRUST = 0.15
 SPARE_BYTES = 60e6  # for blocks, beyond a share of the data's own size
 
 
 def factor_work(width: int) -> float:
     return width**2 * (width * FLOP_WORK / 2 + 10)
+
+
+def whole_block_worth(data: Data) -> float:
+    """About the work that conjugate gradients would add. Dense columns tend to be the more correlated."""
+    return (20 if data.home.dense else 6) * data.pass_cost
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,11 @@ class Plan:
     cost: float
 
     @classmethod
-    def within(cls, data: Data, allowance: float, curved_rows: int, precise: bool, shared: bool) -> Plan:
-        """The widest block, and then the largest sample, that the allowance and the memory buy."""
+    def within(cls, data: Data, allowance: float, for_whole: float, curved_rows: int, precise: bool, shared: bool) -> Plan:
+        """The widest block, and then the largest sample, that the allowance and the memory buy.
+
+        A block of all columns needs no conjugate gradients, and may cost up to `for_whole`.
+        """
         spare = SPARE_BYTES + (1.5 * data.home.n_entries + 40 * data.home.n_rows * (data.outputs - 1)) * data.home.deals_rows
 
         def plan(width: int, shared: bool, rows: float = 0) -> Plan:
@@ -52,7 +61,7 @@ class Plan:
 
         width, shared = data.n_columns, shared or data.outputs == 1
         for share_block in shared, True:
-            if (least := plan(width, share_block)).cost <= WHOLE_BLOCK_WORTH * (1 if share_block else 2) * allowance:
+            if (least := plan(width, share_block)).cost <= (1 if share_block else 2) * for_whole:
                 break
         else:
             width = min(width // 2, int((2 * allowance / FLOP_WORK) ** (1 / 3)), 4096)
@@ -125,7 +134,7 @@ class Hessian:
         """Prepare to solve, for the weights flagged `moving` or for all."""
         self.moving, added = moving, self.added[self.block]
         if not self.complete:
-            self.inverse_diagonal = T("TW", 0.15) / (self.spread + self.added[:, None])
+            self.inverse_diagonal = TAIL_TRUST / (self.spread + self.added[:, None])
         count = len(self.grams) if moving is None else self.data.outputs
         self.subsets = [None if moving is None else np.flatnonzero(moving[self.block, k]) for k in range(count)]
         self.factors: list[Floats] = [np.empty(0)] * count

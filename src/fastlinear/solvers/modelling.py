@@ -8,11 +8,10 @@ import numpy as np
 
 from fastlinear.base.arrays import Floats
 from fastlinear.problem.losses import Logistic
-from fastlinear.solvers.hessian import Curvature, Hessian, Plan
+from fastlinear.solvers.hessian import Curvature, Hessian, Plan, whole_block_worth
 from fastlinear.solvers.job import Job
 from fastlinear.solvers.moments import Columns, store_leverage
 from fastlinear.solvers.passes import Sums
-from fastlinear.solvers.solver import T
 
 LEAST_ALLOWANCE = 150_000  # a Hessian that costs less is cheaper than the Python around a step
 PAIRS = 12
@@ -63,15 +62,15 @@ class Modeller:
 
     def _plan(self, sums: Sums, at_null: bool, stride: int) -> Plan:
         data = self.data
-        allowance = self.effort * max(T("AL", 0.35) * data.pass_cost / stride, LEAST_ALLOWANCE)
+        allowance = self.effort * max(0.35 * data.pass_cost / stride, LEAST_ALLOWANCE)
         if self.job.quadratic:  # its Hessian never changes
-            allowance *= T("QA", 8)
-        if not self.job.penalty.smooth and data.home.dense:  # correlated columns need many steps without it
-            allowance *= T("PA", 2)
+            allowance *= 8
+        spent = data.meter.work - self.born_at
+        for_whole = max(self.effort * whole_block_worth(data) / stride, 16 * allowance * (not self.job.penalty.smooth), 40 * LEAST_ALLOWANCE, spent)
         if self.hessian is not None and not self.hessian.complete:
-            allowance = max(allowance, T("SK", 0.05) * (data.meter.work - self.born_at))
+            allowance = max(allowance, 0.05 * spent)
         precise = self.effort > 5 or data.pass_cost < LEAST_ALLOWANCE
-        return Plan.within(data, allowance, sums.curved_rows, precise, shared=at_null)
+        return Plan.within(data, allowance, for_whole, sums.curved_rows, precise, shared=at_null)
 
     def _outdated(self, old: Hessian, plan: Plan) -> bool:
         if plan.cost > 3 * old.plan.cost or (plan.gram.precise > old.plan.gram.precise):
@@ -80,8 +79,8 @@ class Modeller:
             return False
         work_since = self.data.meter.work - self.measured_at
         if plan.cost <= max(work_since, 2 * LEAST_ALLOWANCE):
-            return self.change >= (1e-3 if old.complete else T("CH", 1e-3)) or (old.exact and self.change >= T("CH0", 1e-5))
-        return self.change == inf or (self.change >= LARGE_CHANGE and plan.cost <= T("DUE", 5) * work_since)
+            return self.change >= (1e-3 if old.complete else 0.1) or (old.exact and self.change >= 1e-5)
+        return self.change == inf or (self.change >= LARGE_CHANGE and plan.cost <= 5 * work_since)
 
     def _measured(self, plan: Plan, sums: Sums, at_null: bool) -> Hessian:
         data, job = self.data, self.job

@@ -15,22 +15,35 @@ from fastlinear.base.arrays import Array, Floats
 from fastlinear.blocks.seam import Lane, Part
 from fastlinear.kernels.sampling import shuffled
 from fastlinear.problem.losses import Form
+from fastlinear.problem.penalty import Penalty
 from fastlinear.problem.piecewise import Piecewise
 from fastlinear.problem.repair import conjugate_sum
 from fastlinear.problem.softmax import softmax_conjugate
 from fastlinear.solvers.data import ROW_WORK
 from fastlinear.solvers.job import Job, offsets_of
-from fastlinear.solvers.sdca_pass import DUAL, NORM, RECORD, TARGET, WEIGHT, Elastic, Pace, Plain, sweep, sweep_classes
-from fastlinear.solvers.solver import Estimate, T
+from fastlinear.solvers.sdca_pass import DUAL, NORM, RECORD, TARGET, WEIGHT, Elastic, Pace, Plain, Progress, sweep, sweep_classes
+from fastlinear.solvers.solver import Estimate
 
-STEP_WORK = 80  # a visit to a row out of order, and its dual step
+STEP_WORK = 80  # a visit to a row out of order, and a dual step in closed form
 
 
-def sweep_work(job: Job) -> float:
+def boldness(lanes: int) -> float:
+    """How many times longer than CoCoA+'s a lane's steps are. Below 2, the dual still never falls."""
+    return 1.0 if lanes == 1 else 1.6 if lanes == 2 else 1.9
+
+
+def _sweep_work(job: Job, lanes: int, visited: float) -> float:
     data = job.data
-    per_row = STEP_WORK * (1 if isinstance(job.form, Piecewise) else 2 + (data.outputs - 1) / 3)
     per_entry = (0.6 if data.home.dense else 1.0) if data.outputs == 1 else 1 + 0.25 * data.outputs
-    return 2 * per_entry * data.n_entries + per_row * data.home.n_rows
+    per_row = STEP_WORK * (1 if isinstance(job.form, Piecewise) else 2 + (data.outputs - 1) / 3)
+    return visited * (2 * per_entry * data.n_entries + per_row * data.home.n_rows) + data.size * lanes
+
+
+def pass_cost(job: Job, lanes: int, visited: float = 1.0) -> float:
+    """Of a pass over this share of the rows, with the sums that follow it."""
+    data = job.data
+    sweep_cost = data.cost(_sweep_work(job, lanes, visited), data.size / 2, lanes)
+    return sweep_cost + data.cost(data.home.n_rows * ROW_WORK * data.outputs) + data.size
 
 
 class Sdca:
@@ -44,79 +57,59 @@ class Sdca:
         single = tol >= 1e-6 and not self.data.home.dense
         self.u = np.zeros((self.data.n_columns, self.data.outputs), np.float32 if single else np.float64)
         self.intercept = (job.null_intercept if weights is None else weights[-1]).copy()
-        self.current_intercept = self.intercept.copy()
-        self.imbalance = np.zeros(self.data.outputs)
+        self.imbalance = np.zeros(self.data.outputs)  # sum p a
         if v is not None:
-            factor = 1.0 if job.penalty.factor is None else job.penalty.factor[:, None]
-            self.u[:], self.imbalance = v[:-1] / (job.penalty.l2 * factor), v[-1].copy()
-        self.passes, self.visited, self.rest_margin, self.found_gap = 0, 1.0, inf, inf
-        self._aim()
+            self.u[:], self.imbalance = v[:-1] / job.penalty.ridge[:-1], v[-1].copy()
+        self.passes, self.visited = 0, 1.0
+        self.retarget(job)
 
     def retarget(self, job: Job) -> None:
-        self.u *= self.job.penalty.l2 / job.penalty.l2
-        self.job, self.rest_margin, self.found_gap = job, inf, inf
-        self._aim()
-        self.reconsider()
-
-    def _aim(self) -> None:
-        penalty = self.job.penalty
-        self.link: Plain | Elastic = Plain()
-        if not penalty.plain:
-            uniform = penalty.factor is None and penalty.positive is None
-            threshold, count = penalty.l1 / penalty.l2, 1 if uniform else penalty.n_columns
-            inverse_factor = np.ones(count) if penalty.factor is None else 1 / penalty.factor
-            lowest_cut = np.full(count, -threshold) if uniform else np.where(penalty.bounded[:-1, 0], -inf, -threshold)
-            self.link = Elastic(threshold, inverse_factor, lowest_cut, int(not uniform))
+        if job.penalty.l2 != self.job.penalty.l2:
+            self.u *= self.job.penalty.l2 / job.penalty.l2
+        self.job, self.link = job, _link(job.penalty)
+        self.rest_margin = self.found_gap = inf
         # The intercept acts as a constant column that holds a small share of a typical row's norm.
-        problem = self.job.problem
-        self.rho = max(T("RHO", 0.1) * problem.mean_sq_norm / penalty.l2, T("RHO2", 10) * problem.target_scale) * self.job.fit_intercept
-        self.first_rho = self.rho
+        typical = max(0.1 * job.problem.mean_sq_norm / job.penalty.l2, 10 * job.problem.target_scale ** bool(job.smoothing))
+        self.rho = self.first_rho = typical * job.fit_intercept
+        self.reconsider()
 
     def reconsider(self) -> None:
         if self.visited < 1 - 1e-9:
             self.data.run_rows(_wake)
             self.visited = 1.0
 
-    @property
-    def pass_work(self) -> float:
-        return self.visited * sweep_work(self.job)
-
-    @property
-    def pass_cost(self) -> float:
-        data = self.data
-        lane_work = data.cost(self.pass_work + 2 * data.size * self.lanes, data.size / 2, self.lanes)
-        return lane_work + data.cost(data.home.n_rows * ROW_WORK * data.outputs) + 2 * data.size
-
     def release(self) -> None:
         self.data.run(_release, work=0.0)
 
     def advance(self, tol: float) -> Estimate:
         data, job = self.data, self.job
-        rests = isinstance(job.form, Piecewise) and not job.quadratic
-        gap_stride = 1 if isinstance(job.form, Piecewise) else min(16, 1 + data.home.n_rows // 4096)
-        pace = Pace(1 / job.penalty.l2, self.rho, 1.0, self.rest_margin if rests else inf, gap_stride)
-        seed = job.seed(self.passes)
-        work = self.pass_work + 2 * data.size * self.lanes
-        arguments = job.form, self.link, pace, seed, self.u, self.intercept
-        change, imbalance, gap, sq_moves, self.visited = data.run(_pass, *arguments, work=work, result_size=data.size / 2, lanes=self.lanes)
+        closed_form = isinstance(job.form, Piecewise)
+        rest_margin = self.rest_margin if closed_form and not job.quadratic else inf
+        gap_stride = 1 if closed_form else min(16, 1 + data.home.n_rows // 8192)
+        pace = Pace(1 / job.penalty.l2, self.rho, 1.0, rest_margin, gap_stride)
+        # The multiplier moves on by rho times the imbalance that the last pass left.
+        intercept = self.intercept + self.rho * self.imbalance * bool(self.passes)
+        arguments = job.form, self.link, pace, job.seed(self.passes), self.u, intercept
+        work = _sweep_work(job, self.lanes, self.visited)
+        change, found = data.run(_pass, *arguments, work=work, result_size=data.size / 2, lanes=self.lanes)
+        imbalance_before = float(np.linalg.norm(self.imbalance))
         self.u += change
-        was = float(np.linalg.norm(self.imbalance))
-        self.imbalance += imbalance
-        self.intercept += self.rho * imbalance
-        self.current_intercept = self.intercept.copy()
-        self.intercept += T("BM", 1) * self.rho * self.imbalance
-        unbalanced = T("IB", 3) * self.rho * float(self.imbalance @ self.imbalance)
-        if self.passes > 1 and np.linalg.norm(self.imbalance) > 0.6 * was and unbalanced > T("IR", 0.1) * gap:
-            self.rho = min(2 * self.rho, 10 * self.first_rho)
+        self.imbalance += found.imbalance
+        self.intercept, self.visited = intercept + self.rho * found.imbalance, found.visited
         self.passes += 1
         data.meter.passes += 1
-        self.rest_margin = T("RM", 3) * (sq_moves / max(self.visited, 1e-300)) ** 0.5 if self.passes > T("RP", 1) else inf
+        if self.passes > 1:
+            self.rest_margin = 2.5 * (found.sq_moves / max(found.visited, 1e-300)) ** 0.5
+        rows = data.run_rows(_publish, job.form, data.outputs)
+        dual = -rows - self._penalty_conjugate() - float(self.intercept @ self.imbalance)
+
         # Rows were judged as the pass reached them, so on average half a pass ago.
-        rate = min(gap / self.found_gap, 1.0) if 0 < self.found_gap < inf else 1.0
-        self.found_gap = gap
-        gap = max(gap, 0.0) * rate ** T("GR", 0.6) + unbalanced
-        dual = -data.run_rows(_publish, job.form, data.outputs) - self._penalty_conjugate() - float(self.current_intercept @ self.imbalance)
-        if T("V", 0): print(f"   found {self.found_gap:.3g} est {gap:.3g} dual {dual:.8g} visited {self.visited:.3g} margin {self.rest_margin:.3g} imb {abs(self.imbalance).max():.3g} b {self.current_intercept[0]:.5g}")
+        rate = min(found.gap / self.found_gap, 1.0) if 0 < self.found_gap < inf else 1.0
+        self.found_gap = max(found.gap, 0.0)
+        unbalanced = 3 * self.rho * float(self.imbalance @ self.imbalance)
+        if self.passes > 2 and np.linalg.norm(self.imbalance) > 0.6 * imbalance_before and unbalanced > 0.1 * found.gap:
+            self.rho = min(2 * self.rho, 10 * self.first_rho)
+        gap = self.found_gap * max(rate, 0.0) ** 0.6 + unbalanced
         return Estimate(dual + gap, gap)
 
     def _coefficients(self) -> Array:
@@ -131,8 +124,18 @@ class Sdca:
 
     def publish(self) -> Floats:
         weights = np.empty((self.data.n_columns + 1, self.data.outputs))
-        weights[:-1], weights[-1] = self._coefficients(), self.current_intercept
+        weights[:-1], weights[-1] = self._coefficients(), self.intercept
         return weights
+
+
+def _link(penalty: Penalty) -> Plain | Elastic:
+    if penalty.plain:
+        return Plain()
+    threshold = penalty.l1 / penalty.l2
+    if penalty.factor is None and penalty.positive is None:
+        return Elastic(threshold, np.ones(1), np.full(1, -threshold), 0)
+    inverse_factor = np.ones(penalty.n_columns) if penalty.factor is None else 1 / penalty.factor
+    return Elastic(threshold, inverse_factor, np.where(penalty.bounded[:-1, 0], -inf, -threshold), 1)
 
 
 def _lay_out(lane: Lane, classes: int, warm: bool) -> None:
@@ -163,25 +166,24 @@ def _order(part: Part, seed: int) -> Array:
 
 def _pass(
     lane: Lane, form: Form, link: Plain | Elastic, pace: Pace, seed: int, u: Array, intercept: Floats
-) -> tuple[Array, Floats, float, float, float]:
+) -> tuple[Array, Progress]:
     lanes, classes = lane.count, u.shape[1]
-    caution = 1 / T("OM", 1.6) if lanes > 1 else 1 / T("OM1", 1)
-    pace = pace._replace(gain=lanes * pace.gain, intercept_gain=lanes * pace.intercept_gain, caution=caution)
+    pace = pace._replace(gain=lanes * pace.gain, intercept_gain=lanes * pace.intercept_gain, caution=1 / boldness(lanes))
     mine, intercept, imbalance, totals = u.copy(), intercept.copy(), np.zeros(classes), np.zeros(4)
     for part in lane:
         X, records, order = part.block.X, part.array("records", RECORD), _order(part, seed)
-        offset = offsets_of(part, classes).reshape(-1)
+        rows = order, records, offsets_of(part, classes).reshape(-1)
         if classes == 1:
             asleep = part.array("asleep", dtype=np.uint8)
-            totals += sweep(X, form, link, pace, order, records, offset, asleep, mine.reshape(-1), intercept)
+            totals += sweep(X, form, link, pace, *rows, asleep, mine.reshape(-1), intercept)
         else:
             probabilities, scratch = part.array("dual", classes), np.empty((4, classes))
-            totals[1] += sweep_classes(X, link, pace, order, records, offset, probabilities, mine, intercept, imbalance, scratch)
+            totals[1] += sweep_classes(X, link, pace, *rows, probabilities, mine, intercept, imbalance, scratch)
             totals[3] += part.array("p")[part.rows].sum()
     mine -= u
     if lanes > 1:
         mine *= 1 / lanes
-    return mine, imbalance + totals[0], totals[1], totals[2], totals[3]
+    return mine, Progress(imbalance + totals[0], *totals[1:])
 
 
 def _publish(lane: Lane, form: Form, classes: int) -> float:

@@ -58,7 +58,7 @@ class Pace(NamedTuple):
 class Progress(NamedTuple):
     """Weighted sums over the visited rows, each as it was found."""
 
-    imbalance: float  # the change in sum p a
+    imbalance: Floats  # the change in sum p a
     gap: float
     sq_moves: float  # of the scores, by the rows' own steps
     visited: float
