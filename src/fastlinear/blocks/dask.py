@@ -13,6 +13,8 @@ from functools import partial, reduce
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from fastlinear.base.arrays import Array
 from fastlinear.base.errors import ClusterError
 from fastlinear.base.threads import in_parallel
@@ -252,7 +254,9 @@ class _Lane:
 
     def __iter__(self) -> Iterator[Part]:
         share = self.held.opening.share
-        for block, state, scratch in self.held.blocks:
+        # Dual ascent is many times slower if it meets the blocks in one order in each pass.
+        order = np.random.default_rng([self.held.rounds, self.index]).permutation(len(self.held.blocks))
+        for block, state, scratch in map(self.held.blocks.__getitem__, order.tolist()):
             n_rows, thread = len(block.y), self.index - share.first_lane
             first, last = (n_rows * edge // share.n_lanes for edge in (thread, thread + 1))
             step = max(1, PART_ENTRIES * n_rows // (block.X.values.size + 8 * n_rows))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Self
 
@@ -79,8 +80,8 @@ class DiskHome:
 
     @contextmanager
     def workspace(self) -> Iterator[_Workspace]:
-        workspace = _Workspace(self, self._allowance(), Spool(self.budget.folder))
-        workspace.places = [_Place() for _ in self.blocks]
+        places = [_Place() for _ in self.blocks]
+        workspace = _Workspace(self, self._allowance(), Spool(self.budget.folder), places)
         try:
             yield workspace
         finally:
@@ -122,7 +123,8 @@ class _Workspace:
     home: DiskHome
     allowance: _Allowance
     spool: Spool
-    places: list[_Place] = field(default_factory=list)
+    places: list[_Place]
+    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def run[T](
         self,
@@ -131,12 +133,21 @@ class _Workspace:
         combine: Callable[[T, T], T] = add,
         lanes: int | None = None,
     ) -> T:
-        count = self.home.n_lanes
-        return reduce(combine, in_parallel(lambda index: task(_Lane(self, index, count), *arguments), count))
+        # Dual ascent is many times slower if it meets the blocks in one order, or on one lane, in each pass.
+        count, order = self.home.n_lanes, self.random.permutation(len(self.places)).tolist()
+
+        def share(index: int) -> T:
+            return task(_Lane(self, order[index::count], index, count), *arguments)
+
+        return reduce(combine, in_parallel(share, count))
 
     def put_away(self, number: int, part: _Part, block: Block) -> None:
         """Keep in memory what the allowance covers, and write out the new state that it does not."""
         place, allowance = self.places[number], self.allowance
+        for name in part.state.dropped:
+            if isinstance(gone := place.state.pop(name, None), np.ndarray):
+                allowance.give(gone.nbytes)
+                place.taken -= gone.nbytes
         for name in part.state.keys() - place.state.keys():
             array = part.state[name]
             fits = allowance.take(array.nbytes)
@@ -169,14 +180,26 @@ class _WatchedBlock(Block):
         return self[0]
 
 
+class _State(dict[str, Array]):
+    """The arrays that a visit has asked for. Those that it has not may still be dropped."""
+
+    def __init__(self) -> None:
+        self.dropped: set[str] = set()
+
+    def pop(self, name: str, default: Any = None) -> Any:
+        self.dropped.add(name)
+        return super().pop(name, default)
+
+
 @dataclass(slots=True)
 class _Part(Part):
+    state: _State
     place: _Place
     following: _Place | None
 
     def array(self, name: str, *trailing: int, dtype: Any = np.float64) -> Array:
         if name not in self.state:
-            kept = self.place.state.get(name)
+            kept = None if name in self.state.dropped else self.place.state.get(name)
             if isinstance(coming := self.following and self.following.state.get(name), Extent):
                 coming.read_ahead()
             if isinstance(kept, Extent):
@@ -188,16 +211,16 @@ class _Part(Part):
 @dataclass(slots=True)
 class _Lane:
     workspace: _Workspace
+    numbers: list[int]  # of its blocks
     index: int
     count: int
 
     def __iter__(self) -> Iterator[Part]:
         blocks, places = self.workspace.home.blocks, self.workspace.places
-        for number in range(self.index, len(blocks), self.count):
+        for number, after in zip_longest(self.numbers, self.numbers[1:]):
             stop_if_cancelled()
-            place, after = places[number], slice(number + self.count, number + self.count + 1)
+            place, following = places[number], None if after is None else places[after]
             watched = _WatchedBlock(*(block := place.block or blocks[number].mapped()))
-            watched.to_fetch = [extent for stored in blocks[after] for extent in stored.extents]
-            part = _Part(watched, 0, len(block.y), {}, place.scratch, place, next(iter(places[after]), None))
-            yield part
+            watched.to_fetch = [] if after is None else blocks[after].extents
+            yield (part := _Part(watched, 0, len(block.y), _State(), place.scratch, place, following))
             self.workspace.put_away(number, part, block)

@@ -108,7 +108,8 @@ class Streams:
     def _learn_alone(self) -> None:
         while self.going:
             time.sleep(LONGEST_WAIT * self.live)
-            found, arrays = self._call(stations.learn_alone, ROWS_ALONE, combine=operator.or_), {}
+            found = self._call(stations.learn_alone, ROWS_ALONE, combine=operator.or_)
+            arrays: dict[str, Any] = {}
             for number, (_, snapshot) in found.items():
                 arrays |= {f"{key.rstrip(digits)}{number}": array for key, array in snapshot.items()}
             with self.undisturbed():

@@ -100,7 +100,8 @@ class _SpooledTable(Table):
 
 def _table_rows(data: Any, recipe: Recipe, budget: Budget) -> TrainingRows:
     opened, spec = loading.open_source(data, recipe, budget.n_threads)
-    table = _SpooledTable(**vars(opened) | {"batch_bytes": budget.block_bytes // 2}, folder=budget.folder)
+    table = _SpooledTable(opened.sources, opened.options, opened.n_jobs, folder=budget.folder)
+    table = replace(table, batch_bytes=budget.block_bytes // 2)
     held = keys = None
     if recipe.splitting.divides or any(getattr(source, "is_pipe", False) for source in table.sources):
         featuriser, held, keys = loading.learn_table(table := table.loaded(), spec, recipe.splitting)
