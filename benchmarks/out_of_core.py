@@ -31,16 +31,24 @@ def clicks(n_rows: int) -> tuple[str, str]:
     score = " + ".join(f"(hash(c{k}) % 1000) / 1000 - 0.5" for k in fields)
     pairs = ", ".join(f"' ', c{k}, ':0.182574'" for k in fields)
     label = f"CASE WHEN (hash(-range) % 1000) / 1000 < 1 / (1 + exp(1 - ({score}))) THEN 1 ELSE -1 END"
-    return f"SELECT concat({label}, {pairs}) FROM (SELECT range, {columns} FROM range({n_rows}))", "HEADER false"
+    return (
+        f"SELECT concat({label}, {pairs}) FROM (SELECT range, {columns} FROM range({n_rows}))",
+        "HEADER false",
+    )
 
 
 def orders(n_rows: int) -> tuple[str, str]:
     """Ten numbers and six categories."""
     numbers = ", ".join(f"(hash(range * 64 + {k}) % 100000) / 1000 AS x{k}" for k in range(10))
     labels = ", ".join(f"'shop-' || {heavy_tailed(10 + k, 2 + k)} AS c{k}" for k in range(6))
-    score = " + ".join([*(f"(x{k} - 50) / 100" for k in range(10)), *(f"hash(c{k}) % 9 / 8 - 0.5" for k in range(6))])
+    score = " + ".join(
+        [*(f"(x{k} - 50) / 100" for k in range(10)), *(f"hash(c{k}) % 9 / 8 - 0.5" for k in range(6))]
+    )
     label = f"((hash(-range) % 1000) / 1000 < 1 / (1 + exp(-({score}))))::INT AS y"
-    return f"SELECT {label}, * EXCLUDE range FROM (SELECT range, {numbers}, {labels} FROM range({n_rows}))", "HEADER"
+    return (
+        f"SELECT {label}, * EXCLUDE range FROM (SELECT range, {numbers}, {labels} FROM range({n_rows}))",
+        "HEADER",
+    )
 
 
 def write(path: Path, query, n_rows: int) -> None:
@@ -53,7 +61,9 @@ def write(path: Path, query, n_rows: int) -> None:
 def train(path: Path, *options: str) -> tuple[float, float, dict]:
     """Return the seconds, the peak resident megabytes and the certificate."""
     # A child inherits its parent's peak, so the command reports its own as it ends.
-    report = "import atexit, sys; from fastlinear.base.memory import peak_bytes; from fastlinear.cli import main; "
+    report = (
+        "import atexit, sys; from fastlinear.base.memory import peak_bytes; from fastlinear.cli import main; "
+    )
     report += "atexit.register(lambda: print(peak_bytes())); main()"
     line = [sys.executable, "-c", report, "train", path, "-o", os.devnull, "--json", *options]
     began = time.perf_counter()
@@ -76,7 +86,13 @@ def main() -> int:
             label = f"{path.stat().st_size / 1e9:.1f} GB {name}"
             (fast, large, _), (slow, peak, summary) = train(path, *options), train(path, *limit)
         gap, cells = summary["certificate"]["relative_gap"], (fast, large, slow, peak)
-        row(label, f"{summary['rows']:,}", *(f"{cell:,.1f}" for cell in cells), f"{slow / fast:.2f}", f"{gap:.1e}")
+        row(
+            label,
+            f"{summary['rows']:,}",
+            *(f"{cell:,.1f}" for cell in cells),
+            f"{slow / fast:.2f}",
+            f"{gap:.1e}",
+        )
         passed &= peak < BUDGET_MB and slow <= MOST_SLOWDOWN * fast
     return 0 if passed else 1
 

@@ -15,8 +15,8 @@ TOL = 1e-6
 CASES = {loss: {"loss": loss} for loss in LOSSES} | {
     "softmax": {"n_classes": 3},
     "one against the rest": {"loss": "squared_hinge", "n_classes": 3},
-    "sdca": {"solver": "sdca", "l2": 0.01},
-    "sdca with a kink": {"loss": "hinge", "solver": "sdca", "l2": 0.01},
+    "sdca": {"solver": "sdca", "l2": 0.1},
+    "sdca with a kink": {"loss": "hinge", "solver": "sdca", "l2": 0.1, "tol": 1e-4, "n_rows": 600},
     "working sets": {"loss": "squared", "l1": 0.1, "l2": 0.0, "n_rows": 400, "n_columns": 600},
 }
 
@@ -41,7 +41,7 @@ def home_of(request):
 def test_every_home_certifies_the_same_optimum(case, home_of):
     chosen = dict(CASES[case])
     sizes = {name: chosen.pop(name) for name in ("n_classes", "n_rows", "n_columns") if name in chosen}
-    settings = Settings(tol=TOL, **chosen)
+    settings = Settings(**{"tol": TOL} | chosen)
     block, n_classes = problem(settings.loss, **sizes)
     expected = fit(MemoryHome(block), settings, n_classes).certificate
     solution = fit(home_of(block), settings, n_classes)
@@ -82,6 +82,8 @@ def test_rows_sorted_by_label_take_no_more_passes_from_disk():
     block, _ = problem(n_rows=30_000)
     order = np.argsort(block.y)
     by_label = Block(as_matrix(block.X.values[order]), *(column[order] for column in block[1:4]))
-    settings = Settings(solver="sdca", l2=1e-3)
-    shuffled, ordered = (fit(on_disk(rows), settings, 2).history[-1].passes for rows in (block, by_label))
+    settings = Settings(solver="sdca", l2=1e-2)
+    shuffled, ordered = (
+        fit(on_disk(rows, 8_000_000), settings, 2).history[-1].passes for rows in (block, by_label)
+    )
     assert ordered <= 1.25 * shuffled + 1

@@ -13,14 +13,12 @@ from functools import partial, reduce
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from fastlinear.base.arrays import Array
 from fastlinear.base.errors import ClusterError
 from fastlinear.base.threads import in_parallel
 from fastlinear.blocks.cluster import Cluster
-from fastlinear.blocks.memory import PART_ENTRIES
 from fastlinear.blocks.relay import LostError, Site
+from fastlinear.blocks.rows import in_turns
 from fastlinear.blocks.seam import Block, Part, StateLostError, add
 from fastlinear.kernels.matrix import Dense
 
@@ -254,11 +252,11 @@ class _Lane:
 
     def __iter__(self) -> Iterator[Part]:
         share = self.held.opening.share
-        # Dual ascent is many times slower if it meets the blocks in one order in each pass.
-        order = np.random.default_rng([self.held.rounds, self.index]).permutation(len(self.held.blocks))
-        for block, state, scratch in map(self.held.blocks.__getitem__, order.tolist()):
-            n_rows, thread = len(block.y), self.index - share.first_lane
-            first, last = (n_rows * edge // share.n_lanes for edge in (thread, thread + 1))
-            step = max(1, PART_ENTRIES * n_rows // (block.X.values.size + 8 * n_rows))
-            for start in range(first, last, step):
-                yield Part(block, start, min(start + step, last), state, scratch)
+        for block, state, scratch in self.held.blocks:
+            thread = self.index - share.first_lane
+            first, last = (len(block.y) * edge // share.n_lanes for edge in (thread, thread + 1))
+            if first < last:
+                yield Part(block, first, last, state, scratch)
+
+    def mingled(self) -> Iterator[Part]:
+        return in_turns(parts) if (parts := list(self)) else iter(())

@@ -1,4 +1,4 @@
-"""The home of rows that do not fit in memory: blocks in a file, of which each thread maps one at a time.
+"""The home of rows that do not fit in memory: blocks in a file, of which each thread maps a few at a time.
 
 What the budget has to spare holds per-row state first, then scratch, then blocks. The rest of the state
 lives in a file too. None of that changes a result.
@@ -19,15 +19,17 @@ from fastlinear.base.arrays import Array
 from fastlinear.base.memory import resident_bytes
 from fastlinear.base.threads import in_parallel, stop_if_cancelled, thread_count
 from fastlinear.blocks.cache import STATE_BYTES, Stored, arrays_of, store
+from fastlinear.blocks.rows import in_turns
 from fastlinear.blocks.seam import Block, Part, add
 from fastlinear.blocks.spool import Extent, Spool
 from fastlinear.kernels.matrix import Matrix
 
-LEAST_BLOCK, LARGEST_BLOCK = 2**15, 2**25
-BLOCKS_IN_BUDGET, BLOCKS_FOR_LANE = 40, 10  # so that the lanes' blocks take at most half of it
+LEAST_BLOCK, LARGEST_BLOCK = 2**15, 2**24
+BLOCKS_IN_BUDGET, BLOCKS_FOR_LANE = 48, 16  # so that the lanes' blocks take at most half of it
 RESERVE = 150_000_000  # for the compiler, and a Hessian
 COLUMN_BYTES = 300  # of the solver's copies of the weights
 VISIT_WORK = 200_000  # mapping a block and its state
+MINGLED_BLOCKS = 4
 MOST_MAPPED_BLOCKS = 4096  # systems limit a process's maps
 
 
@@ -101,7 +103,7 @@ class DiskHome:
 
     def _allowance(self) -> _Allowance:
         if self.allowance is None:
-            visiting = 3 * self.n_lanes * self.budget.block_bytes
+            visiting = (MINGLED_BLOCKS + 2) * self.n_lanes * self.budget.block_bytes
             spare = self.budget.total - resident_bytes() - visiting - RESERVE - COLUMN_BYTES * self.n_columns
             self.allowance = _Allowance(int(0.8 * spare))
         return self.allowance
@@ -141,9 +143,9 @@ class _Workspace:
 
         return reduce(combine, in_parallel(share, count))
 
-    def put_away(self, number: int, part: _Part, block: Block) -> None:
+    def put_away(self, number: int, part: _Part) -> None:
         """Keep in memory what the allowance covers, and write out the new state that it does not."""
-        place, allowance = self.places[number], self.allowance
+        place, allowance, block = self.places[number], self.allowance, Block(*part.block)
         for name in part.state.dropped:
             if isinstance(gone := place.state.pop(name, None), np.ndarray):
                 allowance.give(gone.nbytes)
@@ -154,7 +156,7 @@ class _Workspace:
             place.state[name] = array if fits else self.spool.write(array)
             place.taken += array.nbytes * fits
         held = sum(array.nbytes for array in place.state.values() if isinstance(array, np.ndarray))
-        state_to_come = max(STATE_BYTES - held // part.stop, 0) * self.home.n_rows
+        state_to_come = max(STATE_BYTES - held // len(block.y), 0) * self.home.n_rows
         allowance.give(place.scratch_bytes)
         place.scratch_bytes = _bytes_in(list(place.scratch.values()))
         if not allowance.take(place.scratch_bytes, state_to_come):
@@ -195,16 +197,17 @@ class _State(dict[str, Array]):
 class _Part(Part):
     state: _State
     place: _Place
-    following: _Place | None
+    following: list[_Place]  # what takes its place, and is read ahead
 
     def array(self, name: str, *trailing: int, dtype: Any = np.float64) -> Array:
         if name not in self.state:
             kept = None if name in self.state.dropped else self.place.state.get(name)
-            if isinstance(coming := self.following and self.following.state.get(name), Extent):
-                coming.read_ahead()
+            for place in self.following:
+                if isinstance(coming := place.state.get(name), Extent):
+                    coming.read_ahead()
             if isinstance(kept, Extent):
                 kept = kept.mapped(writable=True)
-            self.state[name] = np.zeros((self.stop, *trailing), dtype) if kept is None else kept
+            self.state[name] = np.zeros((len(self.block.y), *trailing), dtype) if kept is None else kept
         return self.state[name]
 
 
@@ -216,11 +219,24 @@ class _Lane:
     count: int
 
     def __iter__(self) -> Iterator[Part]:
-        blocks, places = self.workspace.home.blocks, self.workspace.places
-        for number, after in zip_longest(self.numbers, self.numbers[1:]):
+        return self._parts(1)
+
+    def mingled(self) -> Iterator[Part]:
+        return self._parts(MINGLED_BLOCKS)
+
+    def _parts(self, at_once: int) -> Iterator[Part]:
+        count = -(-len(self.numbers) // at_once)
+        windows = [self.numbers[first::count] for first in range(count)]
+        for window, coming in zip_longest(windows, windows[1:], fillvalue=[]):
             stop_if_cancelled()
-            place, following = places[number], None if after is None else places[after]
-            watched = _WatchedBlock(*(block := place.block or blocks[number].mapped()))
-            watched.to_fetch = [] if after is None else blocks[after].extents
-            yield (part := _Part(watched, 0, len(block.y), _State(), place.scratch, place, following))
-            self.workspace.put_away(number, part, block)
+            parts = [self._part(number, coming[turn : turn + 1]) for turn, number in enumerate(window)]
+            yield from in_turns(parts)
+            for number, part in zip(window, parts, strict=True):
+                self.workspace.put_away(number, part)
+
+    def _part(self, number: int, following: list[int]) -> _Part:
+        blocks, places = self.workspace.home.blocks, self.workspace.places
+        block = _WatchedBlock(*places[number].block or blocks[number].mapped())
+        block.to_fetch = [extent for after in following for extent in blocks[after].extents]
+        place, coming = places[number], [places[after] for after in following]
+        return _Part(block, 0, len(block.y), _State(), place.scratch, place, coming)

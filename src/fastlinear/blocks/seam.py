@@ -65,6 +65,14 @@ class Lane(Protocol):
     def __iter__(self) -> Iterator[Part]: ...
 
 
+def mingled(lane: Lane) -> Iterator[Part]:
+    """Visit a lane's rows in short parts that alternate between its blocks, where it offers that.
+
+    Dual steps on one block alone fit the weights to that block, and the blocks are then slow to agree.
+    """
+    return getattr(lane, "mingled", lane.__iter__)()
+
+
 class StateLostError(Exception):
     """Per-row state died with a worker. The home has recovered, and a new workspace can be opened.
 

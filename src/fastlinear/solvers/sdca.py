@@ -12,7 +12,7 @@ from math import inf
 import numpy as np
 
 from fastlinear.base.arrays import Array, Floats
-from fastlinear.blocks.seam import Lane, Part
+from fastlinear.blocks.seam import Lane, Part, mingled
 from fastlinear.kernels.sampling import shuffled
 from fastlinear.problem.losses import Form
 from fastlinear.problem.penalty import Penalty
@@ -170,7 +170,7 @@ def _pass(
     lanes, classes = lane.count, u.shape[1]
     pace = pace._replace(gain=lanes * pace.gain, intercept_gain=lanes * pace.intercept_gain, caution=1 / boldness(lanes))
     mine, intercept, imbalance, totals = u.copy(), intercept.copy(), np.zeros(classes), np.zeros(4)
-    for part in lane:
+    for part in mingled(lane):
         X, records, order = part.block.X, part.array("records", RECORD), _order(part, seed)
         rows = order, records, offsets_of(part, classes).reshape(-1)
         if classes == 1:
