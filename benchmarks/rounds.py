@@ -38,7 +38,7 @@ def main() -> None:
     cases = blocks()
     header("Case", "Lanes", "Solvers", "Passes", "Rounds", "kB down a round", "kB up a round")
     for lanes in list(map(int, sys.argv[1:])) or LANES:
-        with local_cluster(lanes, processes=False) as workers, workers.get_client() as client:
+        with local_cluster(lanes, processes=False, protocol="tcp") as workers, workers.get_client() as client:
             for name, block in cases.items():
                 cluster = Cluster(client)
                 home = DaskHome.of(cluster, cluster.spread(joined, [[run] for run in runs(block, lanes)]))

@@ -9,6 +9,7 @@ import sys
 import time
 
 import numpy as np
+import psutil
 import pytest
 from dask import config
 from homes import on_cluster, problem, started
@@ -19,6 +20,7 @@ from fastlinear.base import release
 from fastlinear.base.archive import read_archive
 from fastlinear.base.errors import ClusterError
 from fastlinear.blocks import dask, relay
+from fastlinear.blocks.cluster import connected
 from fastlinear.blocks.memory import MemoryHome
 from fastlinear.solvers.fit import fit, penalty_scales
 from fastlinear.solvers.settings import Settings
@@ -150,3 +152,15 @@ def test_a_killed_command_goes_on_from_its_checkpoint(number, train, tmp_path):
     assert json.loads(train(line).communicate()[0])["certificate"]["converged"]
     best = fastlinear.load("model").coef
     assert np.linalg.norm(stood - best) < 0.5 * np.linalg.norm(best)
+
+
+def test_a_local_cluster_listens_only_on_loopback_and_ends_with_its_block():
+    def listening():
+        processes = psutil.Process(), *psutil.Process().children(recursive=True)
+        sockets = (found for process in processes for found in process.net_connections())
+        return {found.laddr for found in sockets if found.status == psutil.CONN_LISTEN}
+
+    before = listening()
+    with connected("local", 1):
+        assert {address.ip for address in listening() - before} == {"127.0.0.1"}
+    assert listening() <= before
