@@ -13,49 +13,40 @@ import time
 from pathlib import Path
 
 import duckdb
+import numpy as np
 from measuring import header, row
 
 BUDGET_MB, MOST_SLOWDOWN = 500, 2.0
 SAMPLE_ROWS = 20_000
 
 
-def heavy_tailed(field: int, spread: float) -> str:
-    """SQL for an identifier whose logarithm is uniform, as in a click log."""
-    return f"floor(exp({spread} * (hash(range * 64 + {field}) % 1000003) / 1000003))::BIGINT"
+def clicks(path: Path, n_rows: int) -> None:
+    """30 fields hashed to 2**20 columns. An identifier's logarithm is uniform, as in a click log."""
+    rng, fields, width = np.random.default_rng(0), np.arange(30), 2**20 // 30
+    pairs = np.array([b" %7d:0.18257" % column for column in range(2**20)])
+    labels, effects = np.array([b"\n-1".ljust(16), b"\n1".ljust(16)]), rng.normal(scale=0.3, size=2**20)
+    with path.open("wb") as file:
+        for _ in range(0, n_rows, SAMPLE_ROWS):
+            identifiers = np.exp((4 + fields / 3) * rng.random((SAMPLE_ROWS, fields.size))).astype(int)
+            columns = 1 + fields * width + identifiers % width
+            clicked = effects[columns].sum(axis=1) + rng.logistic(size=SAMPLE_ROWS) > 1
+            file.write(np.column_stack([labels[clicked.astype(int)], pairs[columns]]).tobytes())
 
 
-def clicks(n_rows: int) -> tuple[str, str]:
-    """30 fields, hashed to 2**20 columns."""
-    fields, width = range(30), 2**20 // 30
-    columns = ", ".join(f"1 + {k * width} + {heavy_tailed(k, 4 + k / 3)} % {width} AS c{k}" for k in fields)
-    score = " + ".join(f"(hash(c{k}) % 1000) / 1000 - 0.5" for k in fields)
-    pairs = ", ".join(f"' ', c{k}, ':0.182574'" for k in fields)
-    label = f"CASE WHEN (hash(-range) % 1000) / 1000 < 1 / (1 + exp(1 - ({score}))) THEN 1 ELSE -1 END"
-    return (
-        f"SELECT concat({label}, {pairs}) FROM (SELECT range, {columns} FROM range({n_rows}))",
-        "HEADER false",
-    )
-
-
-def orders(n_rows: int) -> tuple[str, str]:
+def orders(path: Path, n_rows: int) -> None:
     """Ten numbers and six categories."""
-    numbers = ", ".join(f"(hash(range * 64 + {k}) % 100000) / 1000 AS x{k}" for k in range(10))
-    labels = ", ".join(f"'shop-' || {heavy_tailed(10 + k, 2 + k)} AS c{k}" for k in range(6))
-    score = " + ".join(
-        [*(f"(x{k} - 50) / 100" for k in range(10)), *(f"hash(c{k}) % 9 / 8 - 0.5" for k in range(6))]
-    )
-    label = f"((hash(-range) % 1000) / 1000 < 1 / (1 + exp(-({score}))))::INT AS y"
-    return (
-        f"SELECT {label}, * EXCLUDE range FROM (SELECT range, {numbers}, {labels} FROM range({n_rows}))",
-        "HEADER",
-    )
 
+    def uniform(field: int) -> str:
+        return f"(hash(range * 64 + {field}) % 100000 / 100000)"
 
-def write(path: Path, query, n_rows: int) -> None:
-    sql, options = query(n_rows)
+    numbers = [f"round(100 * {uniform(k)}, 3) AS x{k}" for k in range(10)]
+    shops = [f"'shop-' || exp({2 + k} * {uniform(10 + k)})::INT AS c{k}" for k in range(6)]
+    effects = [f"(x{k} - 50) / 100" for k in range(10)] + [f"hash(c{k}) % 9 / 8 - 0.5" for k in range(6)]
+    label = f"({uniform(20)} < 1 / (1 + exp(-({' + '.join(effects)}))))::INT AS y"
+    rows = f"SELECT range, {', '.join(numbers + shops)} FROM range({n_rows})"
     with duckdb.connect() as connection:
         connection.execute("SET enable_progress_bar = false")
-        connection.execute(f"COPY ({sql}) TO '{path}' (FORMAT csv, {options})")
+        connection.execute(f"COPY (SELECT {label}, * EXCLUDE range FROM ({rows})) TO '{path}'")
 
 
 def train(path: Path, *options: str) -> tuple[float, float, dict]:
@@ -77,12 +68,12 @@ def main() -> int:
     header("File", "Rows", "In memory, s", "MB", f"Under {BUDGET_MB} MB, s", "MB", "Slowdown", "Relative gap")
     passed = True
     for name in [name for name in files if name in sys.argv] or files:
-        query, size, options = files[name]
+        write, size, options = files[name]
         limit = [*options, "--memory", f"{BUDGET_MB}MB"]
         with tempfile.TemporaryDirectory() as folder:
-            write(path := Path(folder, f"rows.{name}"), query, SAMPLE_ROWS)
+            write(path := Path(folder, f"rows.{name}"), SAMPLE_ROWS)
             train(path, *limit)  # compiles
-            write(path, query, int(SAMPLE_ROWS * scale * size / path.stat().st_size))
+            write(path, int(SAMPLE_ROWS * scale * size / path.stat().st_size))
             label = f"{path.stat().st_size / 1e9:.1f} GB {name}"
             (fast, large, _), (slow, peak, summary) = train(path, *options), train(path, *limit)
         gap, cells = summary["certificate"]["relative_gap"], (fast, large, slow, peak)

@@ -161,6 +161,7 @@ def test_a_local_cluster_listens_only_on_loopback_and_ends_with_its_block():
         return {found.laddr for found in sockets if found.status == psutil.CONN_LISTEN}
 
     before = listening()
-    with connected("local", 1):
+    with connected("local", 1) as cluster:
+        assert cluster.results([cluster.submit(abs, -1)]) == [1]
         assert {address.ip for address in listening() - before} == {"127.0.0.1"}
     assert listening() <= before

@@ -1,6 +1,6 @@
 """Blocks on disk, and how a stream of rows becomes them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from fastlinear.blocks.spool import Extent, Spool
 from fastlinear.kernels.matrix import Csr, Dense
 
 STATE_BYTES = 80  # that a fit keeps for each row, and so part of a block's size
+CLASS_BYTES = 24
 MIXED_BLOCKS = 32  # that each give a run of rows to a block of the mixed cache
 UNEVEN = 3.0  # times the spread of the blocks' mean labels that chance would give
 
@@ -63,10 +64,15 @@ class Cache(NamedTuple):
         return None if per_row is None else np.concatenate([per_row[run] for run in self.order])
 
 
-def write_cache(pieces: Iterable[Block], block_bytes: int, folder: Path | None = None) -> Cache:
-    """Write rows as blocks of about this size, of which each resembles the whole."""
+def write_cache(
+    pieces: Iterable[Block], block_bytes: int, folder: Path | None = None, n_classes: Callable[[], int] = int
+) -> Cache:
+    """Write rows as blocks of about this size, of which each resembles the whole.
+
+    `n_classes` tells how many classes have been met so far, since each adds to a row's state.
+    """
     spool, blocks, labels, n_rows = Spool(folder), [], [], 0
-    for block in _evened(pieces, block_bytes):
+    for block in _evened(pieces, block_bytes, n_classes):
         blocks.append(store(spool, block._replace(first_row=n_rows)))
         with np.errstate(all="ignore"):  # the fit reports labels that are too large
             labels.append((block.y.size, block.y.mean(), block.y.var()))
@@ -76,9 +82,9 @@ def write_cache(pieces: Iterable[Block], block_bytes: int, folder: Path | None =
     return _mixed(blocks, Spool(folder))
 
 
-def _evened(pieces: Iterable[Block], block_bytes: int) -> Iterator[Block]:
+def _evened(pieces: Iterable[Block], block_bytes: int, n_classes: Callable[[], int]) -> Iterator[Block]:
     def weight(block: Block) -> int:
-        return n_bytes(block) + STATE_BYTES * block.y.size
+        return n_bytes(block) + (STATE_BYTES + CLASS_BYTES * max(n_classes() - 2, 0)) * block.y.size
 
     waiting: list[Block] = []
     size = 0

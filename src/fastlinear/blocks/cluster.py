@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import signal
 import time
 import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -31,7 +32,7 @@ def connected(client: Any, n_jobs: int | None = None) -> Iterator[Cluster]:
     """Use a Client, connect to a scheduler's address, or for "local" start a worker for each thread."""
     require_extra("dask")
     with ExitStack() as stack:
-        if client == LOCAL:
+        if is_ours := client == LOCAL:
             client = stack.enter_context(local_cluster(thread_count(n_jobs)))
         if isinstance(client, str) or hasattr(client, "scheduler_address"):
             try:
@@ -44,7 +45,13 @@ def connected(client: Any, n_jobs: int | None = None) -> Iterator[Cluster]:
             stack.enter_context(client)
         if not isinstance(client, distributed.Client) or client.asynchronous:
             raise SettingsError(f"client must be a Dask Client, an address or {LOCAL!r}, not {client!r}.")
+        if is_ours:
+            client.run(_leave_interrupts_to_the_client)
         yield Cluster(client)
+
+
+def _leave_interrupts_to_the_client() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process of the terminal
 
 
 def local_cluster(n_workers: int, **options: Any) -> Any:
@@ -173,7 +180,7 @@ class Cluster:
         for future in futures:
             while not future.done():
                 with suppress(TimeoutError), self._worded():
-                    distributed.wait(future, timeout=4 * WATCH_SECONDS)
+                    future.exception(timeout=4 * WATCH_SECONDS)  # waits, and fetches no result
                 if not future.done():
                     self.workers()
             if future.status != "finished":

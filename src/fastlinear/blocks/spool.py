@@ -70,7 +70,7 @@ class Spool:
     """Unless it is given one, its file has no name: no other user can open it, and no crash leaves it."""
 
     def __init__(self, folder: Path | None = None, file: BinaryIO | None = None) -> None:
-        self.folder = str(folder or scratch_folder())
+        self.folder, self.setting = str(folder or scratch_folder()), "cache" if folder else "TMPDIR"
         self.file = file or tempfile.TemporaryFile(buffering=0, prefix="fastlinear-", dir=self.folder)  # noqa: SIM115
         self.size, self.lock = 0, threading.Lock()
         weakref.finalize(self, self.file.close)
@@ -89,7 +89,7 @@ class Spool:
                 raise OSError(
                     error.errno,
                     f"{self.folder} has no room for the cache of blocks ({error.strerror}, after "
-                    f"{start / 1e6:,.0f} MB). Free some space, or set TMPDIR to a folder on a larger disk.",
+                    f"{start / 1e6:,.0f} MB). Free some space, or set {self.setting} to a larger disk.",
                 ) from None
         return Extent(self, start, array.dtype, array.shape)
 

@@ -10,6 +10,7 @@ from fastlinear.model.model import Model
 from fastlinear.training.fitting import fit_model
 from fastlinear.training.homes import housed
 from fastlinear.training.recipe import Recipe
+lazy from fastlinear.training.checkpoint import made_folder
 
 
 def train(
@@ -60,6 +61,8 @@ def train(
     recipe = Recipe.of(target, loss, l2, l1, cv, holdout, group, time, probability, options)
     if checkpoint is not None and cv is not None:
         raise SettingsError("A checkpoint holds one fit, and cross-validation makes many. Leave one out.")
+    if checkpoint is not None:
+        made_folder(checkpoint)  # a bad name should not wait until the data has been read
     with housed(data, recipe, memory, cache, client) as rows:
         for note in rows.notes:
             warnings.warn(note, DataWarning, stacklevel=2)

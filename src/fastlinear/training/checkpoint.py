@@ -28,13 +28,17 @@ MAY_CHANGE = "tol", "solver", "max_passes", "max_time", "n_jobs", "random_state"
 LEAST_SECONDS, RESTS = 0.5, 20  # between saves; the second counts in times that a save takes
 
 
+def made_folder(name: FilePath) -> Path:
+    (folder := Path(name).expanduser()).mkdir(0o700, parents=True, exist_ok=True)
+    return folder
+
+
 def fit_with_checkpoints(home: Home, settings: Settings, n_classes: int, folder: FilePath) -> Solution:
-    (place := Path(folder).expanduser()).mkdir(0o700, parents=True, exist_ok=True)
     with home.workspace() as workspace:
         sketch = workspace.run(_sketch, home.n_columns)
     problem = {name: _plain(value) for name, value in vars(settings).items() if name not in MAY_CHANGE}
     identity = {"settings": problem, "shape": [home.n_rows, home.n_columns, n_classes], "sketch": sketch}
-    saver = _Saver(place / NAME, identity)
+    saver = _Saver(made_folder(folder) / NAME, identity)
     try:
         solution = fit(home, settings, n_classes, start=_start(saver.path, identity), on_round=saver.see)
     except KeyboardInterrupt as interrupt:

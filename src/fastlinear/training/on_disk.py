@@ -52,7 +52,8 @@ def _text_rows(data: Any, recipe: Recipe, budget: Budget) -> tuple[TrainingRows,
                 guess = min(text.lowest, 1) if isinstance(text.format, Libsvm) else 0
             yield Settling(None, block.X.shape[1], guess)(block)
 
-    cache = write_cache(pieces(), budget.block_bytes, budget.folder)
+    classifies = recipe.task == "classification"
+    cache = write_cache(pieces(), budget.block_bytes, budget.folder, lambda: classifies * seen.labels.size)
     inputs, settling = settled_text(text.format, seen, recipe, files_named(data))
     home = DiskHome(cache.blocks, budget).view(replace(settling, base=settling.base - (guess or 0)))
     notes = loading.doubts(seen.labels, settling.classes, recipe)
@@ -63,7 +64,7 @@ def _matrix_rows(data: Any, recipe: Recipe, budget: Budget) -> tuple[TrainingRow
     inputs, block = loading.open_matrix(data, recipe)
     classes, y = loading.coded(block.y, recipe.task)
     check_rows(block.X, 0, y.size, np.empty(y.size))  # while rows still have their own numbers
-    cache = write_cache([block._replace(y=y)], budget.block_bytes, budget.folder)
+    cache = write_cache([block._replace(y=y)], budget.block_bytes, budget.folder, lambda: np.size(classes))
     notes = loading.doubts(y, classes, recipe)
     return TrainingRows(inputs, classes, DiskHome(cache.blocks, budget), notes=notes), cache
 
@@ -116,7 +117,7 @@ def _table_rows(data: Any, recipe: Recipe, budget: Budget) -> TrainingRows:
                 seen.merge(found)
                 yield block
 
-    cache = write_cache(pieces(), budget.block_bytes, budget.folder)
+    cache = write_cache(pieces(), budget.block_bytes, budget.folder, lambda: featuriser.target.n_classes)
     home, held, keys = DiskHome(cache.blocks, budget), cache.arranged(held), cache.arranged(keys)
     pa.default_memory_pool().release_unused()
     return loading.table_rows(featuriser, seen.tally, seen.labels, home, held, keys, recipe)
