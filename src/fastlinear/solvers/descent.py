@@ -14,7 +14,9 @@ from fastlinear.solvers import choice
 from fastlinear.solvers.bounds import MOST_PINNED, prove
 from fastlinear.solvers.job import Job
 from fastlinear.solvers.sdca import Sdca
+from fastlinear.solvers.settings import SDCA
 from fastlinear.solvers.solver import Estimate, Solver
+lazy from fastlinear.solvers.paper import run_variant
 
 POLISHED = 1e-11  # the relative gap at which a small model's printed digits are settled
 POLISH_WORK = 3e5  # a pass that costs less is not worth saving
@@ -63,6 +65,11 @@ TOO_MANY_FREE = (
 )
 
 
+def limit_reached(job: Job) -> str:
+    limit = "max_time" if time.perf_counter() >= job.data.meter.deadline else "max_passes"
+    return f"it reached {limit}={getattr(job.problem.settings, limit):g}. Raise it"
+
+
 class Descent:
     """It keeps its solver from one call of `run` to the next, so that a path of penalties goes on warm."""
 
@@ -78,6 +85,8 @@ class Descent:
         settings, meter = job.problem.settings, job.data.meter
         meter.passes, meter.most_passes = 0.0, settings.max_passes or inf
         meter.deadline = self.began + (inf if settings.max_time is None else settings.max_time)
+        if isinstance(settings.solver, SDCA) and settings.solver != SDCA():
+            return run_variant(job, settings.solver, tol, self.observe, self.began)
         self.job, self.outcome = job, Outcome(job.null_weights() if self.start is None else self.start)
         if self.solver is None or not choice.can_go_on(self.solver, job):
             self.solver = choice.first_solver(job, tol, self.start)
@@ -132,8 +141,7 @@ class Descent:
         if isinstance(job.form, Logistic) and job.penalty.free.size and estimate.primal < 1e-9 * job.null_objective:
             return SEPARABLE
         if meter.exhausted():
-            limit = "max_time" if time.perf_counter() >= meter.deadline else "max_passes"
-            return f"it reached {limit}={getattr(job.problem.settings, limit):g}. Raise it"
+            return limit_reached(job)
         return (TOO_MANY_FREE if len(job.penalty.free) > MOST_PINNED else STALLED) if stalled else ""
 
     def _prove_pinned(self, solver: Solver) -> float:

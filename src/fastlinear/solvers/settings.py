@@ -32,9 +32,60 @@ def require_choice(name: str, choice: Any, choices: Sequence[Any]) -> None:
 
 @dataclass(frozen=True)
 class SDCA:
-    """Stochastic dual coordinate ascent, as `solver=SDCA(...)`."""
+    """Stochastic dual coordinate ascent, as `solver=SDCA(...)`.
+
+    `SDCA()` is solver="sdca". Any other setting runs the method as Shalev-Shwartz and Zhang published it:
+    from zero, on one thread, with no shortcut, and on rows in memory.
+
+    Parameters
+    ----------
+    order : {"permutation", "uniform", "cyclic"}, default="permutation"
+        A new shuffle for each pass, rows drawn with replacement, or the rows as they are stored.
+    output : {"last", "average", "random"}, default="last"
+        The last iterate, the mean of those after `burn_in`, or one of those. The last two need `steps`.
+    steps : int, default=None
+        Take this many steps, one row each, whatever the gap. None stops at the first check within `tol`.
+    burn_in : int, default=None
+        The steps that an averaged or random output leaves out. None is half of them.
+    check : {"auto", "pass", "random"}, default="auto"
+        Prove the gap after each pass, or at a random step of each. With any other setting, "auto" is "pass".
+    sgd : {"never", "first_pass", "pegasos"}, default="never"
+        Make the first pass the paper's modified SGD, or every step Pegasos's. That needs `steps`.
+    """
 
     order: str = "permutation"
+    output: str = "last"
+    steps: int | None = None
+    burn_in: int | None = None
+    check: str = "auto"
+    sgd: str = "never"
+
+    def __post_init__(self) -> None:
+        require_choice("order", self.order, ["permutation", "uniform", "cyclic"])
+        require_choice("output", self.output, ["last", "average", "random"])
+        require_choice("check", self.check, ["auto", "pass", "random"])
+        require_choice("sgd", self.sgd, ["never", "first_pass", "pegasos"])
+        for name, least in ("steps", 1), ("burn_in", 0):
+            if (number := getattr(self, name)) is not None:
+                require_count(name, number, least)
+                object.__setattr__(self, name, int(number))  # a model file cannot hold NumPy's integers
+        if self.steps is None and (self.output != "last" or self.sgd == "pegasos"):
+            needy = "Pegasos" if self.sgd == "pegasos" else f"output={self.output!r}"
+            raise SettingsError(f"{needy} needs its number of steps in advance. Pass steps.")
+        if self.burn_in is not None and self.output == "last":
+            raise SettingsError('burn_in has no effect without output="average" or "random". Add one.')
+        if self.steps is not None and self.window_start >= self.steps:
+            raise SettingsError(f"burn_in={self.burn_in:,} leaves none of steps={self.steps:,}. Lower it.")
+        if self.sgd == "pegasos" and self.output == "average":
+            raise SettingsError('Pegasos keeps no average. Pass output="last" or "random".')
+
+    @property
+    def window_start(self) -> int:
+        return (self.steps or 0) // 2 if self.burn_in is None else self.burn_in
+
+    def __repr__(self) -> str:
+        changed = (f"{name}={value!r}" for name, value in vars(self).items() if value != getattr(SDCA, name))
+        return f"SDCA({', '.join(changed)})"
 
 
 @dataclass(frozen=True)

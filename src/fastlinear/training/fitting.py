@@ -56,7 +56,8 @@ def fit_model(rows: TrainingRows, recipe: Recipe, checkpoint: FilePath | None = 
         rows.classes,
         rows=home.n_rows - (0 if rows.held is None else int(rows.held.sum())),
         settings={"l2": solution.l2, "l1": solution.l1}
-        | {name: getattr(settings, name) for name in RECORDED},
+        | {name: getattr(settings, name) for name in RECORDED}
+        | {"solver": settings.solver if isinstance(settings.solver, str) else asdict(settings.solver)},
         certificate=solution.certificate,
         history=list(map(asdict, solution.history)),
         cv=cv,
