@@ -125,3 +125,18 @@ def sdca_is_slower(solver: Sdca, gaps: list[float], goal: float, tol: float) -> 
     if not automatic:  # asked for by name, it is relieved only when it has all but stopped
         return passes_left > 100 * len(gaps)
     return max(passes_left, len(gaps) / 3) * pass_cost(job, solver.lanes, solver.visited) > 1.2 * newton_work(job, tol)
+
+
+def lanes_disagree(job: Job, reckoned_gap: float, proved_gap: float) -> bool:
+    """Lanes that keep their rows each settle on weights of their own, and judge their gaps by those.
+
+    Further passes hardly bring them together, but the weights are by then a very good start.
+    """
+    automatic = job.problem.settings.solver == "auto"
+    return automatic and not job.data.home.deals_rows and proved_gap > 3 * reckoned_gap
+
+
+def reseated(sdca: Sdca, tol: float) -> Sdca:
+    """SDCA from the dual variables that its weights imply, which all lanes then have in common."""
+    job, weights = sdca.job, sdca.publish()
+    return Sdca(job, tol, sdca.lanes, weights, Newton(job, weights, q=0.0).begin().sums.v)

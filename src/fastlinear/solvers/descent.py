@@ -107,6 +107,7 @@ class Descent:
             if job.data.n_columns <= 500:  # whoever asks for this much wants digits, and a step or two gives them
                 aim = min(aim, max(1e-3 * tol, 1e-14))
         gaps: list[float] = []
+        reseated = False
         least_gap, idle, patience = inf, 0, STALLED_ROUNDS * (3 if job.smoothing else 1)
         while True:
             estimate = solver.advance(aim)
@@ -128,6 +129,12 @@ class Descent:
                 if len(job.penalty.free) > MOST_PINNED and estimate.gap <= goal:
                     outcome.ending = TOO_MANY_FREE
                     return True
+                if isinstance(solver, Sdca) and choice.lanes_disagree(job, estimate.gap, gap):
+                    if reseated or job.smoothing:
+                        return False
+                    solver = self.solver = choice.reseated(solver, tol)
+                    reseated, gaps, least_gap = True, [], inf
+                    continue
                 if estimate.gap <= goal:  # the solver's reckoning was too kind
                     aim = min(aim, tol * max(estimate.gap / gap, 0.03)) * 0.8
                     solver.reconsider()
