@@ -52,8 +52,12 @@ def spread(client: Client, X, y) -> tuple[da.Array, da.Array]:
 
 def peer(optimum: float) -> None:
     """Each of dask-ml's solvers that can reach the optimum, at the fewest iterations that do."""
+    from dask_glm import algorithms
     from dask_ml.linear_model import LogisticRegression
 
+    # Its L-BFGS passes an argument that SciPy has removed, and would otherwise not run.
+    minimise = algorithms.fmin_l_bfgs_b
+    algorithms.fmin_l_bfgs_b = lambda *arguments, iprint, **options: minimise(*arguments, **options)
     warnings.simplefilter("ignore")
     (X, y), found = dense(), {}
     case = Case("dense", dense, "logistic", 1, optimum)
