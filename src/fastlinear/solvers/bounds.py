@@ -178,13 +178,14 @@ def _pin(job: Job, weights: Floats, pinned: Array) -> Floats:
     penalty, columns = job.penalty.on(pinned), Columns.of(data)
     sizes = np.sqrt(columns.variance + columns.mean**2)
     source, no_ridge = "dual" if job.softmax else "room", np.zeros((len(pinned) + 1, 1))
-    step, hessian = None, None
+    step, hessian, worst = None, None, np.inf
     for _ in range(8):
         v, sq_duals, room = data.run_pass(_repair_step, job.form, classes, len(pinned), step)
         # A weight held at zero needs v only on one side of its bound, so it is pinned while it is beyond.
         excess = v - penalty.nearest_slope(weights, v)
         excess[-1] *= job.fit_intercept
-        if (np.abs(excess) <= 0.3 * ROUNDING * np.append(sizes, 1)[:, None] * _dual_size(sq_duals, classes)).all():
+        last, worst = worst, (np.abs(excess) / np.append(sizes + 1e-300, 1)[:, None]).max()
+        if worst <= 0.3 * ROUNDING * _dual_size(sq_duals, classes) or not worst < 0.5 * last:
             break
         wanted = None if penalty.smooth else (weights != 0) | (excess != 0) | ~penalty.bounded & (penalty.lasso == 0)
         if hessian is None:
@@ -204,7 +205,7 @@ def _class_repair_step(job: Job, data: Data, hessian: Hessian, excess: Floats) -
         product[-1] *= job.fit_intercept
         return product if hessian.moving is None else product * hessian.moving
 
-    for step, _, share in islice(conjugate_gradients(excess, multiply, hessian.solve), 200):
+    for step, _, share in islice(conjugate_gradients(excess, multiply, hessian.solve), 100):
         if share < 1e-6:
             return step
     return step

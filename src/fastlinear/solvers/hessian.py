@@ -129,6 +129,8 @@ class Hessian:
         if not self.added.all():
             floor = np.where(self.columns.variance > 0, 1e-13, 1e-8) * self.columns.sq_size
             self.added = np.where(self.added > 0, self.added, self.damped_mass.max() * floor)
+        if not intercept:  # or putting the means back would cancel every digit
+            self.added = np.maximum(self.added, 1e-14 * self.damped_mass.max() * self.columns.mean**2)
 
     def factorise(self, moving: Array | None = None) -> None:
         """Prepare to solve, for the weights flagged `moving` or for all."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastlinear.base.arrays import Floats
 from fastlinear.problem.losses import Logistic
+from fastlinear.problem.piecewise import Piecewise
 from fastlinear.solvers.hessian import Curvature, Hessian, Plan, whole_block_worth
 from fastlinear.solvers.job import Job
 from fastlinear.solvers.moments import Columns, store_leverage
@@ -25,7 +26,10 @@ class Modeller:
         self.job, self.data = job, job.data
         self.hessian: Hessian | None = None
         self.pairs: deque[tuple[Floats, Floats]] = deque(maxlen=PAIRS)
-        self.effort, self.damping = 1.0, 0.0
+        # Without an L2 penalty, nothing else bounds a step along which no row is in its curved band.
+        flat = isinstance(job.form, Piecewise) and not job.quadratic and not job.penalty.strongly_convex
+        self.least_damping = 1e-8 * flat
+        self.effort, self.damping = 1.0, 1e-5 * flat
         self.change = inf  # in the objective since the last measurement, as a share of it
         self.born_at = self.measured_at = job.data.meter.work
         self.measurements, self.levered = 0, False
@@ -131,4 +135,4 @@ class Modeller:
         if length < 0.2:
             self.damping = min(max(10 * self.damping, 1e-4), 1e6)
         elif length > 0.7:
-            self.damping = self.damping / 10 if self.damping > 2e-6 else 0.0
+            self.damping = self.damping / 10 if self.damping > 2e-6 else self.least_damping

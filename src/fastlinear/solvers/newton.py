@@ -11,6 +11,7 @@ from math import inf, isnan, nan
 import numpy as np
 
 from fastlinear.base.arrays import Floats
+from fastlinear.problem.piecewise import Piecewise
 from fastlinear.solvers import passes
 from fastlinear.solvers.directions import conjugate_gradients, quasi_newton
 from fastlinear.solvers.forecast import penalty_gap, trimming_margin
@@ -37,6 +38,7 @@ class Newton:
         self.modeller = Modeller(job)
         self.last_gain = self.unsolved = inf  # what the last step gained, and about what is left at this q
         self.last_length, self.steps_at_q, self.trims = 1.0, 0, 0
+        self.short_steps, self.strictness = 0, 1.0
         if self.q and q is None:
             self.data.run_rows(passes.recentre, 0.0)
 
@@ -52,6 +54,7 @@ class Newton:
         self.job, self.last_gain, self.unsolved, self.steps_at_q = job, inf, inf, 0
         self.modeller.retarget(job)
         if self.q and self.q < job.smoothing / 30:  # so narrow a band would hold none of the new optimum's rows
+            self.data.run_rows(passes.recentre, 1.0)
             self._resmooth(job.smoothing / 30)
 
     def publish(self) -> Floats:
@@ -67,10 +70,7 @@ class Newton:
 
     def advance(self, tol: float) -> Estimate:
         before, q = self.objective, self.q
-        if q and self.sums.shortfall > 0.4 * tol * before and self.unsolved <= self.sums.shortfall:
-            # A smaller q moves the multipliers further, but makes the next problem harder.
-            factor = T("QF", 2.5) if self.steps_at_q <= T("QS", 3) else 1.5 if self.steps_at_q <= 12 else 1.0
-            self._resmooth(max(q / factor, LEAST_SMOOTHING * self.job.smoothing))
+        if self._adjusted_smoothing(tol * before):
             before = self.objective
         damping, noise = self.modeller.damping, self._rounding(before)
         if (pull := self._pull()).any():
@@ -84,8 +84,26 @@ class Newton:
         self.steps_at_q += 1
         if T("V", 0):
             h, m = self.modeller.hessian, self.modeller
-            print(f"   len {self.last_length:.2g} q {self.q:.2g} short {self.sums.shortfall:.2g} curved {self.sums.curved_rows} damp {m.damping:.1g} eff {m.effort:.2g} block {h.plan.gram.width} rows {h.plan.gram.rows:.0f} cost {h.plan.cost/self.data.pass_cost:.2g} #{m.measurements} nz {np.count_nonzero(self.weights)}/{len(self.weights)} obj {self.objective:.9g} gap {estimate.gap/estimate.primal:.2g} passes {self.data.meter.passes:.1f} work {self.data.meter.work/2e6:.1f}")
-        return estimate._replace(gained=self.last_gain > 3 * noise or self.q < q or 0 < self.trims < MOST_TRIMS - 1)
+            print(f"   len {self.last_length:.2g} q {self.q:.2g} short {self.sums.shortfall:.2g} curved {self.sums.curved_rows} damp {m.damping:.1g} eff {m.effort:.2g} block {h.plan.gram.width} rows {h.plan.gram.rows:.0f} cost {h.plan.cost/self.data.pass_cost:.2g} #{m.measurements} nz {np.count_nonzero(self.weights)}/{len(self.weights)} obj {self.objective:.9g} gap {estimate.gap/(estimate.primal+1e-300):.2g} passes {self.data.meter.passes:.1f} work {self.data.meter.work/2e6:.1f}")
+        return estimate._replace(gained=self.last_gain > 3 * noise or self.q != q or 0 < self.trims < MOST_TRIMS - 1)
+
+    def _adjusted_smoothing(self, goal: float) -> bool:
+        """A smaller q moves the multipliers further, but makes the next problem harder."""
+        q, shortfall, form = self.q, self.sums.shortfall, self.job.form
+        if q and shortfall > 0.4 * goal and self.strictness * self.unsolved <= shortfall:
+            self.data.run_rows(passes.recentre, 1.0)
+            factor = 2.5 if self.steps_at_q <= 3 else 1.5 if self.steps_at_q <= 8 else 1.0
+            self._resmooth(max(q / factor, LEAST_SMOOTHING * (self.job.smoothing or form.ridge)))
+        elif self.short_steps >= 4 and isinstance(form, Piecewise) and self.job.penalty.l2:
+            # Rows keep entering and leaving the curved band, as when the classes are nearly separable
+            # and the penalty is weak. A wider band is an easier problem on the way to the same optimum.
+            if not q:
+                self.data.run_rows(passes.recentre, 0.0)
+            self.strictness *= 2
+            self._resmooth(30 * (q or form.ridge))
+        else:
+            return False
+        return True
 
     def estimate(self) -> Estimate:
         penalty, hessian = self.job.penalty, self.modeller.hessian
@@ -113,15 +131,14 @@ class Newton:
         return sums._replace(v=sums.v + onto.v) if incremental and onto else sums
 
     def _resmooth(self, q: float) -> None:
-        self.data.run_rows(passes.recentre, 1.0)
-        self.q, self.steps_at_q = q, 0
+        self.q, self.steps_at_q, self.short_steps = q, 0, 0
         self.sums = self._evaluate(self.weights, self.slot, 1.0, self.sums)
         self.modeller.forget()
 
     def _rounding(self, objective: float) -> float:
         """How far rounding in the scores can move the objective."""
         size = (np.abs(self.weights[-1]) + np.abs(self.modeller.columns.shift @ self.weights[:-1])).max()
-        slope = self.job.form.high - self.job.form.low if self.q else abs(self.sums.loss * self.sums.curvature) ** 0.5
+        slope = self.job.form.high - self.job.form.low if self.job.smoothing else abs(self.sums.loss * self.sums.curvature) ** 0.5
         return 1e-14 * abs(objective) + 1e-15 * float(size) * slope
 
     def _step(self, pull: Floats, before: float, goal: float, noise: float) -> None:
@@ -143,6 +160,7 @@ class Newton:
         modeller.learn(step, change, length, inf if self.q else gain / max(before, 1e-300), slow)
         self.weights, self.sums, self.slot = weights, sums, 1 - self.slot
         self.last_gain, self.last_length = gain, length
+        self.short_steps += length < 0.2
         self.data.charge(15 * self.data.size)
 
     def _proximal_step(self, hessian: Hessian, goal: float) -> Floats:
@@ -153,7 +171,8 @@ class Newton:
         self.trims = self.trims + 1 if margin else 0
         if margin:  # from zero, only the columns in excess move
             penalty, start, pairs = replace(penalty, l1=penalty.l1 * (1 - margin)), 0 * start, ()
-        accuracy = 1e-4 if self.job.quadratic and hessian.exact else 1e-2 if hessian.complete else T("ACC", 0.05)
+        accuracy = 1e-4 if self.job.quadratic and hessian.exact else 1e-2 if hessian.complete else 0.05
+        accuracy = 0.0 if hessian.complete and self.modeller.effort > 4 else accuracy
         step, work = proximal_step(hessian, pairs, penalty, start, pull, accuracy, self.data.pass_cost)
         self.data.charge(work)
         return step

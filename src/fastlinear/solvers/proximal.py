@@ -17,6 +17,8 @@ from fastlinear.problem.penalty import Penalty
 from fastlinear.solvers.directions import Pairs
 from fastlinear.solvers.hessian import Hessian, factor_work
 
+MOST_FOLDED = 1000  # weights, of all classes together
+
 
 class _Model(NamedTuple):
     """Its variables are outputs x places: the block's columns, the others, then the centred intercept."""
@@ -66,8 +68,13 @@ def proximal_step(
             model.updates[:, :, 2 * place + 1] = modelled / bend**0.5
     start, pull = arranged(weights, pull)
     lasso, bounded = penalty.lasso[order, 0], penalty.bounded[order, 0]
-    exact = hessian.complete and len(start) == 1
-    found, work = _minimise(_folded(model) if exact else model, pull, start, lasso, bounded, accuracy, inf if exact else allowance)
+    if hessian.complete and (len(start) == 1 or start.size <= MOST_FOLDED):
+        flat = (array.reshape(1, -1) for array in (pull, start))
+        lasso, bounded = np.tile(lasso, len(start)), np.tile(bounded, len(start))
+        found, work = _minimise(_folded(model), *flat, lasso, bounded, accuracy, inf)
+        found = found.reshape(start.shape)
+    else:
+        found, work = _minimise(model, pull, start, lasso, bounded, accuracy, allowance)
     step = np.zeros_like(weights)
     step[order] = (found - start).T
     if hessian.intercept:
@@ -90,13 +97,18 @@ def _first_model(hessian: Hessian, order: Array, rank: int) -> _Model:
 
 
 def _folded(model: _Model) -> _Model:
-    """The same model of one output, as a single block."""
-    width, updates = model.blocks.shape[1], model.updates[0]
-    lines, signs = np.vstack([updates.T, model.means]), np.append(model.signs, 1.0)
-    whole = (lines.T * signs) @ lines if lines.any() else np.zeros((len(updates), len(updates)))
-    whole[:width, :width] += model.blocks[0]
-    whole[width:, width:] += model.diagonal[0, width:]
-    return _Model(whole[None], whole.diagonal()[None].copy(), 0 * model.means, np.zeros((1, len(whole), 0)), np.zeros(0))
+    """The same model as a single block, which can be solved exactly."""
+    (outputs, places), width = model.diagonal.shape, model.blocks.shape[1]
+    size = outputs * places
+    updates = model.updates.reshape(size, -1)
+    whole = (updates * model.signs) @ updates.T if updates.size else np.zeros((size, size))
+    for k, means in enumerate(model.means):
+        own = whole[k * places : (k + 1) * places, k * places : (k + 1) * places]
+        own[:width, :width] += model.blocks[k % len(model.blocks)]
+        own[width:, width:] += model.diagonal[k, width:]
+        if means.any():
+            own += np.multiply.outer(means, means)
+    return _Model(whole[None], whole.diagonal()[None].copy(), np.zeros((1, size)), np.zeros((1, size, 0)), np.zeros(0))
 
 
 def _minimise(
@@ -114,12 +126,18 @@ def _minimise(
         if gain <= goal or work > allowance:
             break
         if attempt and solvable:
-            work += _solve_on_support(model.blocks[0], pull[0], x[0], lasso, bounded)
+            # Sweeps can undo a solve's removal of a column, so the thorough way removes all first.
+            for _ in range(1 if accuracy else 30):
+                work += factor_work(np.count_nonzero(x))
+                if _solve_on_support(model.blocks[0], pull[0], x[0], lasso, bounded):
+                    break
+            if not accuracy and attempt >= 3:
+                break
     return x, work
 
 
-def _solve_on_support(matrix: Floats, pull: Floats, x: Floats, lasso: Floats, bounded: Array) -> float:
-    """Do at once, in place, what would take correlated columns many sweeps."""
+def _solve_on_support(matrix: Floats, pull: Floats, x: Floats, lasso: Floats, bounded: Array) -> bool:
+    """Do at once, in place, what would take correlated columns many sweeps. Return whether no sign changed."""
     support = np.flatnonzero(x)
     held, sign, size = (lasso[support] > 0) | bounded[support], np.sign(x[support]), np.abs(x[support])
     inner, slope = matrix[support].take(support, axis=1), pull[support] - lasso[support] * sign
@@ -133,7 +151,7 @@ def _solve_on_support(matrix: Floats, pull: Floats, x: Floats, lasso: Floats, bo
         length = max(length / 3, first_zero)
     x[support] += move
     pull -= move @ matrix[support]
-    return factor_work(len(support))
+    return bool(first_zero == 1)
 
 
 @kernel
