@@ -43,7 +43,7 @@ def test_the_lipschitz_theorem_gives_the_papers_steps(loss, G):
     assert promise.steps - promise.solver.burn_in == N + G * 1000
 
 
-def test_the_modified_sgd_shortens_the_opening():
+def test_the_modified_sgd_changes_the_opening_term():
     promise = sdca_guarantee(X, y, 0.01, loss="absolute", l2=0.1, sgd="first_pass")
     assert promise.steps == N + ceil(N * log(log(e * N))) + N + 20_000
     assert promise.first_pass_shortfall == pytest.approx(2 * log(e * N) / (0.1 * N))

@@ -58,7 +58,7 @@ fit_intercept : bool, default=True
 tol : float, default=1e-4
     Stop once the objective is proved to be within this share of its optimum.
 solver : {"auto", "sdca", "newton"} or SDCA, default="auto"
-    All solve the same problem.
+    All solve the same problem. `SDCA(...)` picks one of the published variants of that method.
 max_passes : int, default=None
     Stop after this many passes over the rows, and warn if that is too soon for a certificate.
 max_time : float, default=None
