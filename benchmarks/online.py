@@ -1,7 +1,7 @@
 """Online learning: regret against theory, loss and speed against Vowpal Wabbit, and calls against its peers.
 
-`python online.py` prints every table; name some of regret, loss, speed and calls to pick. `picture OUT.png`
-draws the regret of the three schemes.
+`python online.py` prints every table; name some of regret, loss, speed, calls and workers to pick.
+`picture OUT.png` draws the regret of the three schemes.
 """
 
 import gzip
@@ -14,7 +14,9 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import datasets
@@ -134,6 +136,27 @@ def clothing() -> Iterator[str]:
     return text_lines(table["Review Text"], table["Recommended IND"] == 1)
 
 
+def sms() -> Iterator[str]:
+    table = pd.read_csv(SHARED / "SMSSpamCollection", sep="\t", names=["label", "text"], quoting=3)
+    return text_lines(table.text, table.label == "spam")
+
+
+def claims() -> Iterator[str]:
+    table = pd.read_parquet(SHARED / "freMTPL2freq.parquet").drop(columns="IDpol")
+    table = table.sample(100_000, random_state=0)
+    return table_lines(table, table.pop("ClaimNb") > 0, list(table.select_dtypes("number")))
+
+
+def taxi() -> Iterator[str]:
+    table = pd.read_csv(SHARED / "taxi-fare-train.csv.gz")
+    return table_lines(table, table.pop("fare_amount") > 10, list(table.select_dtypes("number")))
+
+
+def rcv1() -> Iterator[str]:
+    with gzip.open(SHARED / "rcv1_small.dat.gz", "rt") as lines:
+        yield from lines
+
+
 def ours(path: Path) -> tuple[float, float, float, float]:
     """Return rows, progressive loss, seconds and peak MB of a whole process."""
     with tempfile.TemporaryDirectory() as folder:
@@ -151,7 +174,8 @@ def theirs(path: Path) -> tuple[float, float, float, float]:
 
 def losses() -> None:
     streams = {"clicks (synthetic)": jobs.clicks_vw(), "reviews": jobs.reviews_vw()}
-    for lines in flights, news, *([adult, a9a, clothing] if SHARED.exists() else []):
+    # The adaptive rule's constants were chosen before the last four were tried.
+    for lines in flights, news, *([adult, a9a, clothing, sms, claims, taxi, rcv1] if SHARED.exists() else []):
         streams[lines.__name__] = jobs.once(f"{lines.__name__}.vw", lines)
     header("Progressive log loss", "Rows", "fastlinear", "Vowpal Wabbit")
     for name, path in streams.items():
@@ -212,8 +236,20 @@ def calls() -> None:
         row("one row a call", f"{mine:.1f}", f"river, {optimiser}", f"{other:.1f}", f"{other / mine:.1f}x")
 
 
+def workers() -> None:
+    rng = np.random.default_rng(0)
+    X, y = datasets.clicks()
+    wide = rng.normal(size=(40_000, 200))
+    streams = {"clicks": (X[:300_000], y[:300_000]), "dense, 10 classes": (wide, wide[:, :10].argmax(axis=1))}
+    header("Seconds for a pass", "Batch", "1 worker", "2 workers", "Speed-up")
+    for (name, rows), size in itertools.product(streams.items(), (1024, 16_384)):
+        learners = [OnlineClassifier(batch_size=size, n_workers=count) for count in (1, 2)]
+        one, two = (min(timeit.repeat(partial(each.fit, *rows), number=1, repeat=3)) for each in learners)
+        row(name, f"{size:,}", f"{one:.3f}", f"{two:.3f}", f"{one / two:.1f}x")
+
+
 def main() -> None:
-    tables = {"regret": regrets, "loss": losses, "speed": speed, "calls": calls}
+    tables = {"regret": regrets, "loss": losses, "speed": speed, "calls": calls, "workers": workers}
     if sys.argv[1:2] == ["picture"]:
         return picture(sys.argv[2])
     for name in sys.argv[1:] or tables:
