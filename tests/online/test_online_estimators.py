@@ -166,3 +166,32 @@ def test_a_sorted_stream_draws_one_warning(learner, y):
         for row in order:
             learner.partial_fit(X[[row]], y[[row]], **extra)
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("loss", ["absolute", "huber", "quantile", "epsilon_insensitive"])
+@pytest.mark.parametrize("row", [20, 5000])
+def test_one_wild_label_does_not_move_a_robust_regression(loss, row):
+    y = TARGET.copy()
+    y[row] = 1e9
+    np.testing.assert_allclose(OnlineRegressor(loss).fit(X, y).coef_, [1, -2, 0.5, 0, 0], atol=0.15)
+
+
+@pytest.mark.parametrize("row", [100, 10_000])
+def test_one_stray_value_does_not_silence_its_column(row):
+    rows = X.copy()
+    rows[row, 1] = 999_999
+    np.testing.assert_allclose(OnlineClassifier().fit(rows, LABELS).coef_[0], [1, -2, 0.5, 0, 0], atol=0.3)
+
+
+def test_a_column_that_changes_its_unit_is_learnt_again():
+    rows = X.copy()
+    rows[2000:, 1] *= 1e6
+    assert OnlineClassifier().fit(rows, LABELS).coef_[0, 1] == pytest.approx(-2e-6, rel=0.25)
+
+
+def test_sorted_ratings_and_a_batch_that_never_fills_draw_warnings():
+    with pytest.warns(DataWarning, match="sorted by label"):
+        OnlineRegressor().fit(X, np.sort(np.clip(TARGET.round(), 1, 5)))
+    OnlineRegressor().fit(X, np.arange(len(X)) == len(X) - 1.0)  # a rare event is not an order
+    with pytest.warns(DataWarning, match="No batch has filled"):
+        OnlineClassifier(batch_size=10**5).fit(X, LABELS)

@@ -13,6 +13,12 @@ from fastlinear.online.learner import Learner
 from fastlinear.online.regret import regret_bound
 from fastlinear.online.settings import OnlineSettings
 
+
+@pytest.fixture(autouse=True)
+def _threads_share_even_small_batches(monkeypatch):
+    monkeypatch.setattr("fastlinear.online.learner.SHARE_ENTRIES", 0)
+
+
 SIGMA = (43 / 16) ** 0.5
 PROJECTED, DUAL = ProjectedGradient(1, SIGMA, 8**0.5, 2), DualAveraging(1, SIGMA, 0.5**0.5, 2)
 

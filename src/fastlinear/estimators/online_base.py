@@ -50,6 +50,7 @@ class OnlineModel(BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Forget what was learnt, and learn from these rows in one pass, in order."""
         self._learn(X, y, None, None, None, afresh=True)
+        self._learner.warn_if_untaught()
         return self
 
     def learn_streams(self, streams: Any, client: Any, classes: Any = None, *, live: bool = False) -> Self:

@@ -10,7 +10,8 @@ which is AdaGrad on scaled columns (Ross, Mineiro and Langford, Normalized onlin
   row and, for regression, follows the labels' spread. It grows with the weight, so that a weight with far
   to go gets there geometrically, while one that sees only noise keeps small steps.
 - e starts above 0, so that one row cannot settle a rare feature.
-- A new peak caps a weight that was learnt on much smaller values.
+- A new peak caps a weight that was learnt on much smaller values. Once a column has been seen often, S rises
+  only a few times over in a step, or one stray value such as 999999 would silence the column for good.
 
 Penalties enter as in FTRL-Proximal (McMahan and others, 2013). With D = d S^2 and t the rows learnt, the
 weight is soft(m D, t l1) / (D + t l2). It is worked out when it is read, so idle weights cost nothing.
@@ -44,6 +45,7 @@ from fastlinear.online.state import (
     WEIGHT,
     Sums,
     Weights,
+    prefetch_slot,
 )
 
 CENTRE, FIRMNESS, INVERSE_PEAK, ENERGY = range(WEIGHT, WEIGHT + 4)  # m, d, 1 / S and e
@@ -58,6 +60,7 @@ LEEWAY = 8.0  # rates that a weight may add to a score at a new peak
 WARM_UP = 16  # rows that count for less, because their peaks say little
 MEASURED_STEPS = 31  # rows' lengths are taken in this many batches, and then in one of this many
 NEW_PEAK = 1.0 + 1e-9
+SETTLED, MOST_RISE = 4.0, 4.0  # once e is this many times its first value, S rises by at most this factor
 
 
 class Adaptive(NamedTuple):
@@ -98,6 +101,7 @@ def _assess(
     for place in range(start, stop):
         column, x = entry(X, i, place)
         slot = first + column * outputs
+        prefetch_slot(X, place, table, first, outputs)
         score = muladd(x, _penalised(rule, weights, slot, mass), score)
         size = abs(x * table[slot, INVERSE_PEAK])
         largest = size if size > largest else largest
@@ -127,7 +131,11 @@ def _move(rule: Adaptive, weights: Weights, sums: Sums, outputs: int, pull: floa
         slot = np.uint64(sums.touched[place])
         peak, inverse, energy = sums.table[slot, PEAK], table[slot, INVERSE_PEAK], table[slot, ENERGY]
         start = _start(weights, slot)
+        gradient = share * sums.table[slot, GRADIENT]
         if not 0.0 < peak * inverse <= NEW_PEAK:
+            if energy > SETTLED * least and peak * inverse > MOST_RISE:
+                gradient *= MOST_RISE / (peak * inverse)
+                peak = MOST_RISE / inverse
             if inverse:
                 table[slot, CENTRE] = _capped(weights, slot, _penalised(rule, weights, slot, before), peak)
                 energy = energy if start else max(energy / (peak * inverse) ** 2, least)
@@ -135,7 +143,7 @@ def _move(rule: Adaptive, weights: Weights, sums: Sums, outputs: int, pull: floa
                 energy = least + trained_energy if start else least
             inverse = 1.0 / peak
             table[slot, INVERSE_PEAK], table[slot, FIRMNESS] = inverse, 0.0
-        gradient = share * sums.table[slot, GRADIENT] * inverse
+        gradient *= inverse
         energy += gradient * gradient
         table[slot, ENERGY], root, centre = energy, math.sqrt(energy), table[slot, CENTRE]
         if slot < np.uint64(outputs):

@@ -31,6 +31,7 @@ from fastlinear.online.state import (
     WEIGHT,
     Sums,
     Weights,
+    prefetch_slot,
 )
 
 GRADIENT_SUM = WEIGHT + 1  # of an intercept, negated
@@ -51,6 +52,7 @@ class Ball(NamedTuple):
         start, stop = span(X, i)
         for place in range(start, stop):
             column, x = entry(X, i, place)
+            prefetch_slot(X, place, weights.table, first, outputs)
             score += x * weights.table[first + column * outputs, WEIGHT]
         score *= weights.clock[SCALE]
         return score, score, 0.0

@@ -1,6 +1,7 @@
 """Checks on a stream's labels: that they suit the loss, and that they do not come sorted."""
 
 import warnings
+from collections import Counter
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class OrderWatch:
         self.waiting: list[float] = []
         self.patience = FIRST_LOOK
         self.last = np.nan
+        self.ties: Counter[float] = Counter()  # of numbers, for as long as they go one way
         self.warned = False
 
     def see_one(self, label: float) -> None:
@@ -60,7 +62,7 @@ class OrderWatch:
             changes = self.rises + self.falls
             self.warned = bool(expected >= LEAST_EVIDENCE and changes < SORTED_SHARE * expected)
         else:
-            self.warned = self.rises + self.falls >= LEAST_EVIDENCE and not (self.rises and self.falls)
+            self.warned = self._are_monotonic(labels)
         if self.warned:
             warnings.warn(
                 "The rows seem to be sorted by label, so the model will favour the last ones and its "
@@ -68,3 +70,10 @@ class OrderWatch:
                 DataWarning,
                 stacklevel=4,
             )
+
+    def _are_monotonic(self, labels: Floats) -> bool:
+        """Ratings are sorted in a few long runs, so count the rows outside the longest, not the changes."""
+        if self.rises and self.falls:
+            return False
+        self.ties.update(dict(zip(*map(np.ndarray.tolist, np.unique_counts(labels)), strict=True)))
+        return self.ties.total() - max(self.ties.values()) >= LEAST_EVIDENCE

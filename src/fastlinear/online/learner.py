@@ -11,13 +11,14 @@ nor a pause changes a bit of the result. Workers in other processes each hold a 
 """
 
 import math
+import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlinear.base.arrays import Array, Floats
-from fastlinear.base.errors import DataError, SettingsError
+from fastlinear.base.errors import DataError, DataWarning, SettingsError
 from fastlinear.base.threads import in_parallel, stop_if_cancelled, thread_count
 from fastlinear.blocks.seam import Block
 from fastlinear.kernels.matrix import Matrix, dense, frozen
@@ -27,10 +28,22 @@ from fastlinear.online.adaptive import CLASSES, IDENTITY_LINK, LOG_LINK, Adaptiv
 from fastlinear.online.ball import Ball
 from fastlinear.online.loop import Plan, add_weights, advance
 from fastlinear.online.settings import BallRule, DualAveraging, OnlineSettings
-from fastlinear.online.state import LAG, LOSS, MASS, PRIOR_ROWS, ROWS, SIZE, WEIGHT, Gradient, Memory, Sums
+from fastlinear.online.state import (
+    LAG,
+    LOSS,
+    MASS,
+    PRIOR_ROWS,
+    ROWS,
+    SIZE,
+    STEPS,
+    WEIGHT,
+    Gradient,
+    Memory,
+    Sums,
+)
 from fastlinear.problem.losses import named_loss
 
-SHARE_ROWS = 512  # a worker's least share of a batch that repays the hand-off
+SHARE_ROWS, SHARE_ENTRIES = 512, 2**17  # a worker's least share of a batch that repays the hand-off
 STRIPE = 64  # consecutive rows of a batch that go to one worker
 CALL_ENTRIES = 2**22  # keeps a kernel call short enough for Ctrl-C to be heard
 THREAD_ENTRIES = 2**13  # fewer are done before another thread has woken
@@ -40,9 +53,11 @@ _NO_NUMBERS = frozen(np.empty(0))
 
 
 class StepOverflowError(DataError):
-    def __init__(self, row: int) -> None:
-        super().__init__(row)
-        self.row = row
+    """`scores` holds those of the rows before `row`, at least."""
+
+    def __init__(self, row: int, scores: Floats) -> None:
+        super().__init__(row, scores)
+        self.row, self.scores = row, scores
 
     def __str__(self) -> str:
         return f"Row {self.row} (counting from 0): {OVERFLOW}"
@@ -71,7 +86,9 @@ class Learner:
         kind = CLASSES if self.loss.classifies else LOG_LINK if self.loss.log_link else IDENTITY_LINK
         grows, rule = settings.batch_size == "auto", settings.rule
         softmax = settings.loss == "logistic" if self.outputs > 1 else None
-        self._plan = Plan(kind, softmax, bool(settings.fit_intercept), bool(settings.average) or None, grows)
+        robust = kind == IDENTITY_LINK and settings.loss != "squared"
+        averages = bool(settings.average) or None
+        self._plan = Plan(kind, softmax, bool(settings.fit_intercept), averages, grows, robust)
         penalised = bool(settings.l1 or settings.l2) or None
         self._rule: Any = Adaptive(float(settings.l2), float(settings.l1), kind, penalised)
         if isinstance(rule, BallRule):
@@ -79,9 +96,12 @@ class Learner:
             self._rule = Ball(*map(float, constants), isinstance(rule, DualAveraging))  # type: ignore[call-arg, arg-type]
 
         self._size = 1 if grows else int(settings.batch_size)
-        apart = settings.sync == "none"
-        n_sums = settings.n_workers if apart or self._size >= SHARE_ROWS * settings.n_workers else 1
-        self.memory = Memory(self._slots(n_columns), n_sums if apart else 1, n_sums)
+        apart, n_slots = settings.sync == "none", self._slots(n_columns)
+        share = self._size // settings.n_workers
+        # In a wide model a share's sums are as long as its rows, so adding them up undoes the saving.
+        repays = share >= max(SHARE_ROWS, n_columns) and share * n_slots >= SHARE_ENTRIES
+        n_sums = settings.n_workers if apart or repays else 1
+        self.memory = Memory(n_slots, n_sums if apart else 1, n_sums)
         for sums in self.memory.sums:
             sums.tally[SIZE], sums.tally[LAG] = self._size, settings.latency
 
@@ -103,6 +123,16 @@ class Learner:
     def progressive_loss(self) -> float:
         """The mean loss of the predictions made before each row was learnt."""
         return self.total_loss / self.mass if self.mass else math.nan
+
+    def warn_if_untaught(self) -> None:
+        """Call at the end of a stream."""
+        if self.n_rows > 1 and not any(weights.clock[STEPS] for weights in self.memory.weights):
+            warnings.warn(
+                f"No batch has filled in {self.n_rows:,} rows, so the weights have not moved. Lower the "
+                "batch size.",
+                DataWarning,
+                stacklevel=3,
+            )
 
     def learn(self, block: Block) -> Floats:
         """Return each row's scores from before it was learnt, as rows x outputs."""
@@ -217,7 +247,7 @@ class Learner:
             if start:
                 stop_if_cancelled()
             if (row := advance(*arguments, chosen[start : start + step])) >= 0:
-                raise StepOverflowError(row)
+                raise StepOverflowError(row, rows.scores)
 
     def _deal(self, rows: _Rows, start: int, owners: Array) -> None:
         """Run each row from `start` on its worker. Workers take turns on the threads worth waking."""

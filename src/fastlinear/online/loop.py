@@ -21,9 +21,8 @@ from fastlinear.base.arrays import Array, Floats
 from fastlinear.kernels.checks import LARGEST_VALUE
 from fastlinear.kernels.compile import Function, by_type, inline, kernel
 from fastlinear.kernels.elementary import exp
-from fastlinear.kernels.matrix import Csr, Matrix
-from fastlinear.kernels.rows import entry, for_storage, span
-from fastlinear.kernels.simd import prefetch
+from fastlinear.kernels.matrix import Matrix
+from fastlinear.kernels.rows import entry, prefetch_onward, span
 from fastlinear.online.adaptive import CLASSES, LOG_LINK
 from fastlinear.online.state import (
     AREA,
@@ -57,7 +56,7 @@ from fastlinear.problem.losses import Form
 from fastlinear.problem.softmax import softmax_row
 
 SMALLEST_VALUE = 1 / LARGEST_VALUE  # anything less is not learnt from: its weight could overflow
-ROWS_AHEAD = 2
+MOST_SPREADS = 100.0  # from the mean, beyond which a label counts no more towards a robust loss's step
 
 type Rule = Any
 
@@ -70,6 +69,7 @@ class Plan(NamedTuple):
     fit_intercept: bool
     averages: bool | None
     grows: bool  # whether the batch size follows the rows seen
+    robust: bool  # whether the loss is a regression's that resists wild labels
 
 
 @by_type
@@ -125,7 +125,7 @@ def advance(
         if place == rows.size:
             break
         i = rows[place]
-        _prefetch_slots(X, rows[min(place + ROWS_AHEAD, rows.size - 1)], weights, outputs)
+        prefetch_onward(X, i)
         label, offset, norm = y[i], scores[i, 0], 0.0
         for k in range(outputs):
             score, tame, norm = assess(rule, weights, X, i, stride + np.uint64(k), stride)
@@ -163,9 +163,13 @@ def advance(
         tally[NORM_MASS] += mass if norm else 0.0
         if plan.kind != CLASSES:
             level = label if plan.kind == LOG_LINK else label - offset
+            learnt = max(clock[LEARNT_MASS], SMALLEST_VALUE)
+            mean, most = clock[TARGET] / learnt, MOST_SPREADS * clock[SPREAD] / learnt
+            if plan.robust and most:
+                level = min(max(level, mean - most), mean + most)
             tally[TARGET] += mass * level
             tally[FITTED] += mass * exp(tamed[0]) if plan.kind == LOG_LINK else 0.0
-            tally[SPREAD] += mass * abs(level - clock[TARGET] / max(clock[LEARNT_MASS], SMALLEST_VALUE))
+            tally[SPREAD] += mass * abs(level - mean)
         count = np.uint64(tally[TOUCHED])
         start, stop = span(X, i)
         for k in range(outputs):
@@ -219,19 +223,6 @@ def _unrecorded(rule: Rule, weights: Weights, slot: Any) -> float:
     clock, since = weights.clock, weights.table[slot, SINCE]
     middle = clock[LEARNT_MASS] * 0.5 * (1.0 + since / max(clock[AREA], 1.0))
     return stored(rule, weights, slot, middle) * (clock[AREA] - since)
-
-
-@by_type
-def _prefetch_slots(X: Any, i: Any, weights: Any, outputs: Any) -> Function:
-    def dense(X: Matrix, i: int, weights: Weights, outputs: int) -> None:
-        pass
-
-    def sparse(X: Csr, i: int, weights: Weights, outputs: int) -> None:
-        start, stop = span(X, i)
-        for at in range(start, stop):
-            prefetch(weights.table, (np.int64(X.indices[at]) + 1) * (outputs * FIELDS))
-
-    return for_storage(X, dense, sparse)
 
 
 @kernel(exact=True)

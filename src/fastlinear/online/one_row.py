@@ -44,7 +44,7 @@ class OneRow:
         self.scores.fill(0.0)
         call, arguments = self.calls.get(is_dense) or self._bound(is_dense)
         if call(*arguments) >= 0:
-            raise StepOverflowError(0)
+            raise StepOverflowError(0, self.scores[:0])
         return self.scores.copy()
 
     def _bound(self, is_dense: bool) -> tuple[Any, tuple[Any, ...]]:

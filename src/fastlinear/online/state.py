@@ -4,12 +4,17 @@ Every weight has a *slot*: with K outputs, slots 0 to K - 1 are the intercepts, 
 for output k is in slot (j + 1) K + k. A model therefore widens by appending.
 """
 
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlinear.base.arrays import Array, Floats
-from fastlinear.kernels.compile import kernel
+from fastlinear.base.memory import available_bytes
+from fastlinear.kernels.compile import Function, by_type, kernel
+from fastlinear.kernels.matrix import Csr, Dense
+from fastlinear.kernels.rows import for_storage
+from fastlinear.kernels.simd import prefetch
 
 # Places in a tally. Those before SIZE are sums over the rows of the batch so far.
 (
@@ -43,6 +48,8 @@ from fastlinear.kernels.compile import kernel
 # The fields of a slot fill one cache line. A rule has WEIGHT and the three after it.
 GRADIENT, PEAK, AVERAGE, SINCE, WEIGHT = range(5)
 FIELDS = 8
+SURELY_FITS = 2**28  # bytes
+SLOTS_AHEAD = np.uint64(64)  # entries
 
 
 class Weights(NamedTuple):
@@ -75,6 +82,21 @@ class Gradient(NamedTuple):
     tally: Floats
 
 
+@by_type
+def prefetch_slot(X: Any, place: Any, table: Any, first: Any, outputs: Any) -> Function:
+    """Fetch the slot of a later entry. One at a time beats a row's at once, which wait for each other."""
+
+    def dense(X: Dense, place: Any, table: Floats, first: Any, outputs: Any) -> None:
+        pass
+
+    def sparse(X: Csr, place: Any, table: Floats, first: Any, outputs: Any) -> None:
+        later = place + SLOTS_AHEAD
+        if later < np.uint64(X.indices.size):
+            prefetch(table, np.int64(first + np.uint64(X.indices[later]) * outputs) * FIELDS)
+
+    return for_storage(X, dense, sparse)
+
+
 def _table(n_slots: int, n_fields: int) -> Floats:
     """Return zeros that start on a cache line."""
     zeros = np.zeros(n_slots * n_fields + FIELDS)
@@ -86,7 +108,19 @@ class Memory:
     """The weights and sums of all workers. They share one set of weights, or have one each."""
 
     def __init__(self, n_slots: int, n_weights: int, n_sums: int, has_start: bool = False) -> None:
-        self.n_slots = n_slots
+        self.n_slots, size = n_slots, 8 * FIELDS * n_slots * n_weights
+        with suppress(MemoryError):
+            # Pages are committed as they are used, so without this look the process would be killed later.
+            if size <= SURELY_FITS or size <= available_bytes():
+                self._allocate(n_weights, n_sums, has_start)
+                return
+        raise MemoryError(
+            f"Learning {n_slots * n_weights:,} weights online takes {size / 1e9:.1f} GB. Use fewer columns "
+            "(check the highest index, or lower the bits), or fewer workers that never communicate."
+        )
+
+    def _allocate(self, n_weights: int, n_sums: int, has_start: bool) -> None:
+        n_slots = self.n_slots
         self.weights = [
             Weights(_table(n_slots, FIELDS), _table(n_slots * has_start, 1), np.zeros(PRIOR_ROWS + 1))
             for _ in range(n_weights)
@@ -117,7 +151,10 @@ class Memory:
 
     def refilled(self, arrays: dict[str, Array], n_slots: int, has_start: bool = False) -> Memory:
         """Return a memory like this one that holds `arrays`. No file can lead a kernel out of bounds."""
-        memory = Memory(n_slots, len(self.weights), len(self.sums), has_start or arrays["start0"].size > 0)
+        n_sums = sum(name.startswith("tally") for name in arrays)  # sharing a batch is decided only once
+        if not n_sums or len(self.weights) not in (1, n_sums):
+            raise ValueError("a worker's sums are missing")
+        memory = Memory(n_slots, len(self.weights), n_sums, has_start or arrays["start0"].size > 0)
         for worker, (table, start, clock) in enumerate(memory.weights):
             for name, array in _parts(table, start):
                 array[arrays[f"{name}_slots{worker}"]] = arrays[f"{name}{worker}"]
