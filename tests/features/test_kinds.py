@@ -86,7 +86,7 @@ def test_a_stray_cell_never_makes_numbers_a_category(tmp_path, cell, message, ro
         (["00501", "10001", "94110"], "category, 3 values", "'00501' are not plain numbers"),
         (["1", "2", "3", "A5", "PC 1", "B/2", "C7"], "category, 7 values", "'A5' are not plain numbers"),
         (["1.2.10", "1.3.11", "2.1.12"], "category, 3 values", "'1.2.10'"),
-        ([None] * 3000 + [1.5, 2.5], "number, some missing", ""),
+        ([None] * 3000 + [1.5, 2.5], "number", ""),
         (list(range(50)), "number", "identifier"),
         (list(range(45_300, 45_400, 3)), "number", "If they are dates"),
         ([f"u{index}" for index in range(50)], "category, 50 values", "identifier"),

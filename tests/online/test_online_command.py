@@ -22,6 +22,7 @@ VW = [line.replace(" ", " |f ", 1) for line in LIBSVM]
 CSV = [
     f"{['no', 'yes'][y]},{row[0]},{row[1]},{'abc'[int(row[2] > 0)]}\n" for row, y in zip(X, Y, strict=True)
 ]
+RELEASES = Path(__file__).parents[1] / "model" / "releases"
 HEADER = "y,a,b,c\n"
 
 
@@ -132,6 +133,7 @@ def test_going_on_from_a_batch_model(run, lines, options):
         ([], "", "no rows"),
         (["| a\n"], "", "No row has a label"),
         (["oops | a\n"], "", "line 1"),
+        (VW, "--resume model --skip-rows 201", "201 were to be skipped"),
         (VW, "--resume model --l2 1", "cannot change"),
         (VW, "--resume model --bits 5", "other bits"),
         (VW, "-p rows", "also an input"),
@@ -147,15 +149,73 @@ def test_a_run_that_cannot_start_leaves_the_model_alone(run, lines, options, cau
     assert weights() == before
 
 
-def test_a_checkpoint_of_the_first_release_resumes(run):
-    """It holds LIBSVM[:77], learnt with --l1 0.01 --average --batch-size 10. Never make it again."""
-    stored = Path(__file__).with_name("release-0.1.model")
+@pytest.mark.parametrize("stored", sorted(RELEASES.glob("*/online/*.model")), ids=lambda path: path.stem)
+def test_checkpoints_of_every_release_resume(run, stored):
+    """Each holds the first 77 rows of its file, learnt with the options beside it. Never make them again."""
+    rows, options = json.loads(stored.with_name("options.json").read_text())[stored.stem]
+    lines = stored.with_name(rows).read_text().splitlines(keepends=True)
+    head = lines[: rows.endswith(".csv")]
     Path("stored").write_bytes(stored.read_bytes())
-    assert json.loads(run(["1:1\n"], "--resume stored --json").stdout)["rows"] == 77
-    np.testing.assert_allclose(load("model").coef, load(stored).coef, rtol=1e-12)
-    run(LIBSVM[77:], "--resume stored")
-    run(LIBSVM, "--l1 0.01 --average --batch-size 10 -o whole")
-    np.testing.assert_allclose(load("model").coef, load("whole").coef, atol=0.02)  # the rule may be retuned
+    assert load("stored").rows == 77
+    run(head + lines[len(head) + 77 :], "--resume stored")
+    run(lines, options + " -o whole")
+    slack = 1e-9 if "--rule" in options else 0.05  # the adaptive rule may be retuned
+    np.testing.assert_allclose(*(load(name).predict_proba("rows") for name in ("model", "whole")), atol=slack)
+
+
+def test_rows_with_the_wrong_number_of_cells_stop_the_run_or_are_skipped(run):
+    run([HEADER, *CSV], "--target y --bits 6 -o whole")
+    lines = [HEADER, *CSV[:7], "yes,1\n", *CSV[7:150], "no,1,2,a,b\n", *CSV[150:]]
+    assert "line 9" in run(lines, "--target y --bits 6", status=2).stderr
+    assert "Skipped 2 bad lines" in run(lines, "--target y --bits 6 --skip-bad-lines").stderr
+    assert weights() == weights("whole")
+
+
+def test_a_table_stream_names_its_categories_and_invents_no_missing_values(run):
+    run([HEADER, *CSV[:100]], "--target y")
+    run([HEADER, *[line[:-2] + "z\n" for line in CSV[100:]]], "--resume model")
+    assert {"c=a", "c=b", "c=z"} <= load("model").coefficients().keys()
+    assert "some missing" not in CliRunner().invoke(fastlinear, ["inspect", "model"]).stdout
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["--weight a", "--drop a", "--categorical a", "--cross a,c", "--bits 7", "--classes no,yes,maybe"],
+)
+def test_options_that_a_resumed_model_would_ignore_are_refused(run, option):
+    same = "--target y --bits 6 --drop b --categorical c --classes yes,no"
+    run([HEADER, *CSV], same)
+    run([HEADER, *CSV], same + " --resume model")
+    assert option.split()[0] in run([HEADER, *CSV], option + " --resume model", status=2).stderr
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a full device")
+def test_a_model_never_gets_ahead_of_its_predictions_file(run):
+    assert "/dev/full" in run(VW, "-p /dev/full", status=1).stderr
+    assert not Path("model").exists()
+
+    run([*VW[:77], "oops | f\n"], "-p predicted", status=2)
+    Path("predicted").write_text("0.5\n")
+    assert "has lost lines" in run(VW, "--resume model -p predicted", status=2).stderr
+
+
+def test_rows_before_an_overflow_keep_their_predictions(run):
+    lines = [*LIBSVM[:77], "1 1:1e100\n", "0 1:1e100\n", "1 1:1e100\n"]
+    message = run(
+        lines, "--loss squared --rule projected-gradient --batch-size 1 -p predicted", status=2
+    ).stderr
+    assert "overflows" in message and len(np.loadtxt("predicted")) == load("model").rows >= 77
+
+
+def test_a_model_too_wide_for_memory_is_refused_after_saving(run, monkeypatch):
+    monkeypatch.setattr("fastlinear.online.state.available_bytes", lambda: 10**9)
+    Path("wide").write_text("1 200000000:1\n")
+    assert "12.8 GB" in run(LIBSVM, "wide", status=1).stderr
+    assert load("model").rows == 200
+
+
+def test_a_batch_that_never_fills_draws_a_warning(run):
+    assert "No batch has filled" in run(LIBSVM, "--batch-size 1000").stderr
 
 
 def test_a_sorted_file_draws_a_warning(run):
@@ -168,6 +228,7 @@ def test_a_slow_pipe_is_answered_at_once_and_a_killed_run_resumes(run, tmp_path,
     every = "0.05" if stop == signal.SIGKILL else "600"
     command = [sys.executable, "-m", "fastlinear", "online", "-", "-o", "model", "-p", "-"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     with subprocess.Popen([*command, "--checkpoint-every", every], text=True, **pipes) as process:
         try:
             for line in VW[:77]:

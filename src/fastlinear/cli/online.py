@@ -1,16 +1,13 @@
 """fastlinear online"""
 
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from fastlinear.base.wording import counted
 from fastlinear.cli import options
+from fastlinear.cli.process import undisturbed
 from fastlinear.cli.terminal import announcing_compilation, show_fields, show_json, tell
 lazy from fastlinear.model.destinations import check_destination, check_distinct
 lazy from fastlinear.online.settings import BALL_RULES
@@ -153,7 +150,7 @@ def online(data: tuple[str, ...], output: str, as_json: bool, quiet: bool, **cho
     progress = (lambda learner: None) if quiet else _RunningLoss()
     given = _with_rule(options.given(chosen))
     run = (ClusterRun if client else OnlineRun)(
-        data, output, given, **arguments, tell=tell, on_progress=progress, undisturbed=_undisturbed
+        data, output, given, **arguments, tell=tell, on_progress=progress, undisturbed=undisturbed
     )
     try:
         with announcing_compilation():
@@ -197,33 +194,7 @@ class _RunningLoss:
         if waited < (SOON if learner.n_rows >= 2 * self.rows else SELDOM) or learner.mass <= self.mass:
             return
         lately = (learner.total_loss - self.loss) / (learner.mass - self.mass)
-        tell(f"{learner.n_rows:>13,} rows   loss {learner.progressive_loss:<10.5g} lately {lately:.5g}")
+        rows = counted(learner.n_rows, "row")
+        tell(f"{rows:>18}   loss {learner.progressive_loss:<10.5g} lately {lately:.5g}")
         self.rows, self.mass, self.loss = learner.n_rows, learner.mass, learner.total_loss
         self.shown = time.monotonic()
-
-
-@contextmanager
-def _undisturbed() -> Iterator[None]:
-    """Hold back a first SIGINT or SIGTERM until the block has ended. A second one is obeyed at once."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    held: list[int] = []
-    handlers: dict[int, Any] = {
-        number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)
-    }
-
-    def hold(number: int, frame: Any) -> None:
-        held.append(number)
-        if len(held) > 1:
-            handlers[number](number, frame)
-
-    try:
-        for number in filter(lambda number: callable(handlers[number]), handlers):
-            signal.signal(number, hold)
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    if held:
-        signal.raise_signal(held[0])

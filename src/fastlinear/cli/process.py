@@ -92,3 +92,30 @@ def _leave(status: int, message: object = None, label: str = "") -> NoReturn:
         except OSError:  # Python would try again as it exits, and print a traceback
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     sys.exit(status)
+
+
+@contextmanager
+def undisturbed() -> Iterator[None]:
+    """Hold back a first SIGINT or SIGTERM until the block has ended. A second one is obeyed at once."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held: list[int] = []
+    handlers: dict[int, Any] = {
+        number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)
+    }
+
+    def hold(number: int, frame: Any) -> None:
+        held.append(number)
+        if len(held) > 1:
+            handlers[number](number, frame)
+
+    try:
+        for number in filter(lambda number: callable(handlers[number]), handlers):
+            signal.signal(number, hold)
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if held:
+        signal.raise_signal(held[0])

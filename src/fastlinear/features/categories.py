@@ -16,6 +16,7 @@ lazy from fastlinear.features import hashes
 
 MOST_LEVELS = 100_000
 HASH_BITS = 22
+MOST_REMEMBERED = 1000
 JOINT = "\x1f"  # between the values of a cross; tidying takes it out of any value
 
 
@@ -36,6 +37,10 @@ class _Categorical(Feature):
             keys = [labels.keys[pair // size] + JOINT + other.keys[pair % size] for pair in pairs.tolist()]
             labels = cells.Labels(keys, codes)
         return labels
+
+    def _name(self, key: str) -> str:
+        pairs = zip(self.inputs, key.split(JOINT), strict=False)
+        return " & ".join(f"{column}={value}" if value else f"{column} is missing" for column, value in pairs)
 
     def _one_hot(self, labels: cells.Labels, columns: Array, tally: Tally) -> Entries:
         """Give each row the column of its key, and count the rows that are missing or have none."""
@@ -150,10 +155,7 @@ class Category(_Categorical):
         return len(self.levels)
 
     def names(self) -> list[str]:
-        def name(column: str, value: str) -> str:
-            return f"{column}={value}" if value else f"{column} is missing"
-
-        return [" & ".join(map(name, self.inputs, level.split(JOINT), strict=False)) for level in self.levels]
+        return list(map(self._name, self.levels))
 
     def describe(self) -> str:
         return f"{'cross' if self.crossed else self.kind}, {self.width:,} value{'s' * (self.width != 1)}"
@@ -172,8 +174,13 @@ class HashedCategory(_Categorical):
     seed: int = 0
     variant: Literal["murmur3", "microsoftml", "microsoftml_ordered"] = "murmur3"
     slots: Array | None = None
+    met: list[str] = field(default_factory=list)  # a stream's first values, which name their slots
 
     kind = "hashed category"
+
+    def remember(self, batch: Batch) -> None:
+        if len(self.met) < MOST_REMEMBERED and not self.least_rows:
+            self.met = list(dict.fromkeys([*self.met, *self.read(batch).keys]))[:MOST_REMEMBERED]
 
     def _slots(self, labels: cells.Labels) -> Array:
         if self.variant == "murmur3":
@@ -212,7 +219,13 @@ class HashedCategory(_Categorical):
         return 2**self.bits if self.slots is None else self.slots.size
 
     def names(self) -> list[str]:
-        return [f"{self.label}=#{slot}" for slot in (range(self.width) if self.slots is None else self.slots)]
+        known: dict[int, str] = {}
+        if self.met:
+            slots = self._slots(cells.Labels(self.met, np.empty(0))).tolist()
+            for slot, key in zip(slots, self.met, strict=True):
+                known[slot] = f"{known[slot]} or {self._name(key)}" if slot in known else self._name(key)
+        slots = range(self.width) if self.slots is None else self.slots.tolist()
+        return [known.get(slot) or f"{self.label}=#{slot}" for slot in slots]
 
     def describe(self) -> str:
         return f"hashed {'cross' if self.crossed else 'category'}, {self.width:,} slots"

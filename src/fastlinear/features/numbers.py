@@ -108,7 +108,7 @@ class Number(Feature):
         return np.array([self.centre, 0.0])[: self.width], np.array([self.scale, 1.0])[: self.width]
 
     def describe(self) -> str:
-        return self.kind + f" in {self.unit}" * bool(self.unit) + ", some missing" * self.indicator
+        return self.kind + f" in {self.unit}" * bool(self.unit)
 
     def is_sound(self) -> bool:
         return self.scale > 0

@@ -6,7 +6,7 @@ over: that reads what is merely untidy, such as mixed line ends, and names the l
 
 import io
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import batched, chain, islice
@@ -62,6 +62,7 @@ class DelimitedFile:
     def __init__(self, path: Path, options: ReadOptions, expect: Collection[str]) -> None:
         self.path, self.name, self.options = path.absolute(), str(path), options
         self.pipe: Iterator[str] | None = None
+        self.on_misfit: Callable[[str], None] = _refuse  # told of each row with the wrong number of cells
         self.is_pipe = self.name == "-" or not path.is_file()
         lines = self._lines()
         head, size = [], 0
@@ -105,7 +106,8 @@ class DelimitedFile:
 
     def place(self, row: int) -> str:
         with suppress(OSError, DataError, StopIteration):
-            return f"{self.name}, line {next(islice(self._records(), row, None))[0] + 1}"
+            rows = (before for before, cells in self._records() if self._fits(cells))
+            return f"{self.name}, line {next(islice(rows, row, None)) + 1}"
         return Named(self.name).place(row)
 
     def batches(self, rows: int, n_jobs: int | None) -> Iterator[Batch]:
@@ -159,18 +161,26 @@ class DelimitedFile:
             "strict_mode=true, hive_partitioning=false)"
         )
 
+    def _fits(self, cells: list[str]) -> bool:
+        return len(cells) >= len(self.columns) and not any(map(str.strip, cells[len(self.columns) :]))
+
     def _fitted(self, rows: Iterable[Record]) -> Iterator[list[str]]:
         width = len(self.columns)
         for before, cells in rows:
-            if len(cells) < width or any(map(str.strip, cells[width:])):
+            if self._fits(cells):
+                yield cells[:width]
+            else:
                 cure = (
                     "Put quotes around cells that hold the separator" if cells[width:] else "Fill in the row"
                 )
-                raise DataError(
+                self.on_misfit(
                     f"{self.name}, line {before + 1}: {shown(self.layout.separator.join(cells))} has "
                     f"{len(cells)} cell(s), but the table has {width} columns. {cure}, or remove the line."
                 )
-            yield cells[:width]
+
+
+def _refuse(complaint: str) -> None:
+    raise DataError(complaint)
 
 
 def _without_blank_rows(columns: list[arrow.Cells]) -> list[arrow.Cells]:

@@ -6,10 +6,12 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from fastlinear.base.arrays import Floats
+from fastlinear.base.errors import DataError
 from fastlinear.base.wording import printable
 lazy from fastlinear.model.output import FORMULA
 
@@ -21,7 +23,12 @@ class LivePredictions:
         self.path, self.size = path if path == "-" else str(Path(path).resolve()), 0
         self.file: Any = None  # opened with the first line, so that a run that fails to start erases nothing
         if earlier and earlier[0] == self._name() and Path(path).is_file():
-            self.size = min(earlier[1], Path(path).stat().st_size)
+            self.size = earlier[1]
+            if Path(path).stat().st_size < self.size:
+                raise DataError(
+                    f"{path} has lost lines since the last run, so new ones would not match their rows. "
+                    "Restore it, or write the remaining predictions to another file."
+                )
 
     def position(self) -> list[Any]:
         return [self._name(), self.size]
@@ -43,12 +50,17 @@ class LivePredictions:
                 * len(numbers)
                 % tuple(numbers.ravel().tolist())
             )
-        self.size += self.file.write(lines.encode())
-        self.file.flush()
+        try:
+            self.size += self.file.write(lines.encode())
+            self.file.flush()
+        except OSError as error:
+            error.filename = "standard output" if self.path == "-" else self.path
+            raise
 
     def close(self) -> None:
         if self.file and self.path != "-":
-            self.file.close()
+            with suppress(OSError):  # every line was flushed, so this could only repeat a write's error
+                self.file.close()
 
     def _name(self) -> str:
         return Path(self.path).name  # a model should not disclose its owner's folders

@@ -52,6 +52,14 @@ class Place:
         self.rows += piece.block.y.size
 
 
+def _spelt(labels: Any) -> set[Any]:
+    """Make labels that were typed comparable with a model's."""
+    try:
+        return {float(str(label)) for label in labels}
+    except ValueError:
+        return {str(label).casefold() for label in labels}
+
+
 @dataclass
 class OnlineRun:
     """Learns from `data` and saves to `output`: at the end, now and then, and whenever it has to stop.
@@ -94,8 +102,14 @@ class OnlineRun:
                 self._tick()
             if not self.place.rows:
                 raise DataError(f"There are no rows in {', '.join(files)}. Check the input.")
+            if self.place.rows < n_done:
+                raise DataError(
+                    f"The input has {counted(self.place.rows, 'row')}, but {n_done:,} were to be skipped. "
+                    "Check the input, or say how many with --skip-rows."
+                )
             if not self.learner.n_rows and not self.resume:
-                raise DataError("No row has a label, so nothing was learnt. Check the input.")
+                raise DataError("No row has a label and a weight, so nothing was learnt. Check the input.")
+            self.learner.warn_if_untaught()
             self.place.finished = True
             self._save()
 
@@ -116,6 +130,8 @@ class OnlineRun:
         loss = named_loss(settings.loss, **settings.loss_parameters)
         if self.classes and not loss.classifies:
             raise SettingsError(f"The {loss.name} loss predicts numbers. Leave out --classes.")
+        if model and self.classes and _spelt(self.classes) != _spelt(model.classes):
+            raise SettingsError(f"{self.resume} has other classes. Leave out --classes.")
         reading = {name: value for name, value in self.options.items() if name not in SETTINGS}
         is_table = model.inputs.kind == "table" if model else "target" in reading
         self.stream: Any = (TableStream if is_table else TextStream)(
@@ -187,20 +203,26 @@ class OnlineRun:
             return
         block = rows_of(piece.block, start, stop) if start else piece.block
         with self.undisturbed():
+            self.learner.widen(block.X.shape[1])  # if memory runs out here, what was learnt is still whole
             self.whole = False
+            complaint = ""
             try:
                 scores = self.learner.learn(block)
             except StepOverflowError as error:
+                stop, scores = start + error.row, error.scores[: error.row]
+                complaint = f"{piece.place(stop)}: {OVERFLOW}"
                 # Other workers may have gone further, and then no row is the place to go on from.
-                self.whole = len(self.learner.memory.sums) == 1
-                self.place.advance(piece._replace(block=rows_of(piece.block, 0, start + error.row)))
-                self.n_new += error.row
-                raise DataError(f"{piece.place(start + error.row)}: {OVERFLOW}") from None
-            self.place.advance(piece)
-            self.n_new, self.whole = self.n_new + stop - start, True
+                if len(self.learner.memory.sums) > 1:
+                    raise DataError(complaint) from None
+            self.place.advance(piece._replace(block=rows_of(piece.block, 0, stop)) if complaint else piece)
+            # A model that is ahead of its predictions file would leave a gap in it when it is resumed.
+            self.n_new, self.whole = self.n_new + stop - start, self.predictions in (None, "-")
             if self.writer:
                 tags = piece.tags()[start:stop] if piece.tags else []
                 self.writer.write(mean_response(self.learner.loss, scores), tags)
+            self.whole = True
+        if complaint:
+            raise DataError(complaint)
         self.order.see(block.y)
 
     def _tick(self) -> None:

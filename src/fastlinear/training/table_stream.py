@@ -11,6 +11,7 @@ import numpy as np
 
 from fastlinear.base.errors import DataError, SettingsError
 from fastlinear.blocks.seam import Block
+from fastlinear.features.categories import HashedCategory
 from fastlinear.features.featuriser import Featuriser
 from fastlinear.features.kind import Tally
 from fastlinear.features.plan import make_plan
@@ -19,11 +20,13 @@ from fastlinear.features.target import LabelCounts
 from fastlinear.model.inputs import Inputs
 from fastlinear.model.table_inputs import TableInputs
 from fastlinear.readers.batch import Batch, shown
+from fastlinear.readers.delimited import DelimitedFile
 from fastlinear.readers.formats import VowpalWabbit
 from fastlinear.readers.options import ReadOptions
 from fastlinear.readers.tables import Table, open_table
 from fastlinear.training.streams import Piece, Stream
 
+KINDS = {"categorical": "category", "numeric": "number", "text": "text"}  # by option
 TABLE_BITS = 18  # for each column of categories or text
 
 
@@ -42,16 +45,41 @@ class TableStream(Stream):
         columns = {name: value for name, value in options.items() if name not in reading}
         expect = [*known.featuriser.inputs, known.featuriser.target.column] if known else [columns["target"]]
         table = open_table(files, ReadOptions(**reading), expect=expect, n_jobs=n_jobs)
+        for source in table.sources:
+            if self.skip and isinstance(source, DelimitedFile):
+                source.on_misfit = lambda complaint: self._refuse(complaint, 1)
         self.batches, self.missing = table.batches(), Counter(known.missing if known else {})
         if known:
             self.featuriser = known.featuriser
             if table.find(columns.get("target", expect[-1])) != table.find(expect[-1]):
                 raise SettingsError(f"The model predicts {shown(expect[-1])}. Leave out --target.")
+            if changed := [name for name in columns if not self._agrees(name, columns[name], table.find)]:
+                option = changed[0].removesuffix("es")
+                raise SettingsError(
+                    f"The model reads its columns otherwise than --{option} asks. Leave it out."
+                )
             return
         first = [batch for batch in [next(self.batches, None)] if batch]
         self.batches = chain(first, self.batches)
         self.featuriser = self._featuriser(table.holding(first), classes, columns)
         self.classes = self.featuriser.target.labels() if self.loss.classifies else None
+
+    def _agrees(self, option: str, value: Any, find: Callable[[str], str]) -> bool:
+        """Tell whether a resumed model already does what an option about columns asks."""
+        features = self.featuriser.features
+        kinds = {frozenset(map(find, feature.inputs)): feature.kind for feature in features}
+        match option:
+            case "weight" | "offset" | "exposure":
+                return bool(column := getattr(self.featuriser, option)) and find(column) == find(value)
+            case "drop":
+                return set(map(str.casefold, value)).isdisjoint(map(str.casefold, self.featuriser.inputs))
+            case "crosses":
+                return all(frozenset(map(find, cross)) in kinds for cross in value)
+            case "bits":
+                return all(getattr(feature, "bits", value) == value for feature in features)
+            case "categorical" | "numeric" | "text":
+                return all(KINDS[option] in kinds.get(frozenset([find(name)]), "") for name in value)
+        return True
 
     def _featuriser(self, head: Table, classes: Sequence[str], columns: dict[str, Any]) -> Featuriser:
         bits = VowpalWabbit(columns.pop("bits", TABLE_BITS)).bits
@@ -88,6 +116,9 @@ class TableStream(Stream):
             y[present], weight[present] = block.y, 1.0 if block.weight is None else block.weight
             block = self.featuriser.transform(batch, labelled=False)._replace(y=y, weight=weight)
         self.missing += tally.missing
+        for feature in self.featuriser.features:
+            if isinstance(feature, HashedCategory):
+                feature.remember(batch)
         return block
 
     def inputs(self, n_columns: int) -> Inputs:
