@@ -14,7 +14,9 @@ def _rounded(excess, width):
 
 
 def _tweedie(y, z, k=SHAPES["power"]):
-    return np.exp((2 - k) * z) / (2 - k) + y * np.exp((1 - k) * z) / (k - 1) - y ** (2 - k) / ((k - 1) * (2 - k))
+    return (
+        np.exp((2 - k) * z) / (2 - k) + y * np.exp((1 - k) * z) / (k - 1) - y ** (2 - k) / ((k - 1) * (2 - k))
+    )
 
 
 SMOOTH = {
@@ -93,7 +95,9 @@ class Instance:
 
         def value(x):
             up, down, intercept, slack = unpack(x)
-            loss = self.p @ slack.sum(axis=1) if kinked else self._mean_loss(self.scores(up - down, intercept))
+            loss = (
+                self.p @ slack.sum(axis=1) if kinked else self._mean_loss(self.scores(up - down, intercept))
+            )
             return loss + self._penalty(up - down, up + down)
 
         def above_pieces(x):
@@ -107,6 +111,13 @@ class Instance:
         bounds += [(None, None)] * (n * outputs * kinked)
         constraints = [{"type": "ineq", "fun": above_pieces}] * kinked
         options = {"ftol": 1e-13, "maxiter": 500}
-        found = minimize(value, np.zeros(len(bounds)), method="SLSQP", bounds=bounds, constraints=constraints, options=options)
+        found = minimize(
+            value,
+            np.zeros(len(bounds)),
+            method="SLSQP",
+            bounds=bounds,
+            constraints=constraints,
+            options=options,
+        )
         up, down, intercept, _ = unpack(found.x)
         return self.objective(up - down, intercept)

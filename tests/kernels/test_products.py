@@ -39,7 +39,9 @@ def test_moments_and_gram_matrices_match_numpy(store):
         X, h = table(rng, width, 150), rng.random((150, 3))
         matrix, rows = as_matrix(store(X)), np.flatnonzero(rng.random(150) < 0.9)
         for weights in h[:, :1].copy(), h:
-            add_moments(matrix, 0, 150, weights, np.zeros(width), sums := np.zeros((width, 2, weights.shape[1])))
+            add_moments(
+                matrix, 0, 150, weights, np.zeros(width), sums := np.zeros((width, 2, weights.shape[1]))
+            )
             np.testing.assert_allclose(sums, np.stack([X.T @ weights, X.T**2 @ weights], 1), atol=1e-12)
         for chosen in np.arange(width), np.arange(0, width, 2):
             places, scale = np.full(width, -1, np.int32), rng.uniform(0.5, 2, len(chosen))
@@ -48,7 +50,9 @@ def test_moments_and_gram_matrices_match_numpy(store):
                 shift = rng.normal(size=len(chosen)) * (add is add_gram_by_tiles)
                 u = np.c_[(X[:, chosen] - shift) * scale, np.ones(150)][rows]
                 add(matrix, rows, h[rows, 0], places, shift, scale, gram := np.zeros((len(chosen) + 1,) * 2))
-                np.testing.assert_allclose(mirrored(gram, add is add_gram_by_pairs), u.T * h[rows, 0] @ u, atol=1e-10)
+                np.testing.assert_allclose(
+                    mirrored(gram, add is add_gram_by_pairs), u.T * h[rows, 0] @ u, atol=1e-10
+                )
 
 
 @pytest.mark.parametrize("n", [1, 2, 5, 64, 65, 1000])

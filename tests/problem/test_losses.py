@@ -65,7 +65,9 @@ def test_softmax_keeps_its_digits_for_confident_rows():
     expected = logsumexp(scores, axis=1) - scores[np.arange(50), y]
     np.testing.assert_allclose(row_losses(named_loss("logistic"), y * 1.0, scores), expected, rtol=1e-12)
     sure = np.array([[60.0, 0.0, 1.0]])
-    assert row_losses(named_loss("logistic"), np.zeros(1), sure) == pytest.approx(softmax(sure)[0, 1:].sum(), abs=0)
+    assert row_losses(named_loss("logistic"), np.zeros(1), sure) == pytest.approx(
+        softmax(sure)[0, 1:].sum(), abs=0
+    )
 
 
 @kernel

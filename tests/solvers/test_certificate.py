@@ -66,12 +66,16 @@ def check(problem, storages):
         for home_of in lambda block: MemoryHome(block, 2), lambda block: StrictHome(block, 3):
             block = Block(storages[next(turn) % 2](problem.X), problem.y, problem.weight, problem.offset)
             for max_passes in 1, None:
-                asked = Settings(problem.loss, solver=solver, tol=tol, max_passes=max_passes, **SHAPES, **settings)
+                asked = Settings(
+                    problem.loss, solver=solver, tol=tol, max_passes=max_passes, **SHAPES, **settings
+                )
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore" if max_passes else "error", NotCertifiedWarning)
                     found = fit(home_of(block), asked, problem.n_classes)
                 proof = found.certificate
-                assert proof.primal == pytest.approx(problem.objective(found.coef, found.intercept), rel=1e-11)
+                assert proof.primal == pytest.approx(
+                    problem.objective(found.coef, found.intercept), rel=1e-11
+                )
                 assert proof.dual <= optimum * (1 + 1e-11)
                 assert optimum <= proof.primal * (1 + 1e-6)  # the referee's own accuracy
                 assert (found.coef[:, settings.get("positive", [])] >= 0).all()

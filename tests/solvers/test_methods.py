@@ -19,7 +19,10 @@ def words(rows, columns, per_row, seed=0):
     """Rows of unit length whose columns are as unevenly used as words are."""
     rng = np.random.default_rng(seed)
     used = rng.zipf(1.2, (rows, per_row)) % columns
-    X = sparse.csr_array((np.ones(used.size), used.ravel().astype(np.int32), np.arange(rows + 1, dtype=np.int32) * per_row), (rows, columns))
+    X = sparse.csr_array(
+        (np.ones(used.size), used.ravel().astype(np.int32), np.arange(rows + 1, dtype=np.int32) * per_row),
+        (rows, columns),
+    )
     X.sum_duplicates()
     X.data = np.full(X.nnz, per_row**-0.5)
     return X, X @ rng.normal(0, 3, columns) + rng.normal(size=rows)
@@ -41,7 +44,9 @@ def solved(problem, home=None, n_jobs=2, **options):
 
 
 def assert_same_optimum(*solutions):
-    assert max(s.certificate.dual for s in solutions) <= min(s.certificate.primal for s in solutions) * (1 + 1e-12)
+    assert max(s.certificate.dual for s in solutions) <= min(s.certificate.primal for s in solutions) * (
+        1 + 1e-12
+    )
 
 
 @pytest.mark.parametrize("loss", ["logistic", "hinge", "squared", "softmax"])
@@ -62,7 +67,9 @@ def test_tall_rows_sorted_by_label_are_sampled_safely(loss):
     assert_same_optimum(solved(problem, tol=1e-9), solved(problem, StrictHome))
 
 
-@pytest.mark.parametrize(("loss", "l1"), [("logistic", 3e-4), ("squared", 3e-3), ("softmax", 1e-3), ("hinge", 3e-3)])
+@pytest.mark.parametrize(
+    ("loss", "l1"), [("logistic", 3e-4), ("squared", 3e-3), ("softmax", 1e-3), ("hinge", 3e-3)]
+)
 def test_lasso_on_many_columns_has_exact_zeros(loss, l1):
     problem = posed(loss, *words(1500, 5000, 40), l2=0.0, l1=l1)
     found = solved(problem)
@@ -99,8 +106,12 @@ def test_huge_columns_and_means_leave_the_predictions_alone(fit_intercept):
     X = rng.normal(size=(2000, 3))
     z = X @ [1.0, -2.0, 0.5] + rng.logistic(size=2000)
     stretched = X * [1, 1e15, 1e-9] + [1e7 * fit_intercept, 0, 0]
-    plain, wild = (solved(posed("logistic", A, z, l2=0.0, fit_intercept=fit_intercept)) for A in (X, stretched))
-    np.testing.assert_allclose(stretched @ wild.coef[0] + wild.intercept, X @ plain.coef[0] + plain.intercept, atol=1e-5)
+    plain, wild = (
+        solved(posed("logistic", A, z, l2=0.0, fit_intercept=fit_intercept)) for A in (X, stretched)
+    )
+    np.testing.assert_allclose(
+        stretched @ wild.coef[0] + wild.intercept, X @ plain.coef[0] + plain.intercept, atol=1e-5
+    )
     solved(posed("logistic", stretched, z, l2=1e-4, fit_intercept=fit_intercept))
 
 

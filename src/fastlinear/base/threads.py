@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
 
-from fastlinear.base.errors import SettingsError
-
 lazy from threadpoolctl import ThreadpoolController
+
+from fastlinear.base.errors import SettingsError
 
 MOST_THREADS = 1024
 

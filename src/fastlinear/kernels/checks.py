@@ -1,14 +1,13 @@
 """One read of a matrix that makes it safe for kernels, which check no bounds."""
 
 import numpy as np
+lazy from scipy import sparse
 
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.base.errors import DataError
 from fastlinear.kernels.compile import kernel
 from fastlinear.kernels.matrix import MOST_COLUMNS, Csr, Matrix, csr
 from fastlinear.kernels.rows import sq_norm
-
-lazy from scipy import sparse
 
 LARGEST_VALUE = 1e100  # its square, times any weight and count, is still finite
 

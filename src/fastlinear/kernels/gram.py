@@ -8,8 +8,29 @@ from fastlinear.base.arrays import Array, Floats
 from fastlinear.base.threads import stop_if_cancelled
 from fastlinear.kernels.compile import Function, by_type, inline, kernel
 from fastlinear.kernels.matrix import Csr, Dense, Matrix
-from fastlinear.kernels.rows import STREAM_AHEAD, entry, for_storage, prefetch_onward, prefetch_place, prefetch_row, run_axpy, span
-from fastlinear.kernels.simd import WIDTH, load, minus, muladd, plus, prefetch, splat, splat_from, store, times, total
+from fastlinear.kernels.rows import (
+    STREAM_AHEAD,
+    entry,
+    for_storage,
+    prefetch_onward,
+    prefetch_place,
+    prefetch_row,
+    run_axpy,
+    span,
+)
+from fastlinear.kernels.simd import (
+    WIDTH,
+    load,
+    minus,
+    muladd,
+    plus,
+    prefetch,
+    splat,
+    splat_from,
+    store,
+    times,
+    total,
+)
 
 TILE_VALUES = 2**20
 NARROW = 192  # up to here, BLAS spends more on packing a tile than on multiplying it
@@ -27,7 +48,9 @@ def add_moments(X: Matrix, start: int, stop: int, h: Floats, shift: Floats, sums
         _dense_moments(X.values, start, stop, h.reshape(-1), shift, by_moment)
         sums[:, :, 0] += by_moment.T
     else:
-        _sparse_moments(X, start, stop, h.reshape(-1), shift if shift.any() else shift[:0], sums.reshape(-1, 2))
+        _sparse_moments(
+            X, start, stop, h.reshape(-1), shift if shift.any() else shift[:0], sums.reshape(-1, 2)
+        )
 
 
 @kernel
@@ -127,7 +150,14 @@ def add_gram_by_tiles(
 
 @kernel
 def _add_narrow(
-    X: Matrix, rows: Array, root: Floats, places: Array, shift: Floats, scale: Floats, tile: Floats, gram: Floats
+    X: Matrix,
+    rows: Array,
+    root: Floats,
+    places: Array,
+    shift: Floats,
+    scale: Floats,
+    tile: Floats,
+    gram: Floats,
 ) -> None:
     """The upper triangle, in pieces of 4 x 16 that stay in registers."""
     padded, width = tile.shape[1], shift.size + 1

@@ -21,7 +21,9 @@ def for_storage(X: Any, dense: Function, sparse: Function) -> Function:
 
 
 @inline
-def run_dot(left: Array, left_start: int, right: Array, right_start: int, count: int, ahead: int = 0) -> float:
+def run_dot(
+    left: Array, left_start: int, right: Array, right_start: int, count: int, ahead: int = 0
+) -> float:
     """The inner product of two runs of `count` numbers. The left is fetched `ahead` places early."""
     even = odd = splat(0.0)
     k = 0

@@ -23,7 +23,9 @@ def uniform(seed: int, counter: int) -> float:
 
 
 @kernel
-def sample_by_size(h: Floats, leverage: Floats, first: int, threshold: float, seed: int, rows: Array, weights: Floats) -> int:
+def sample_by_size(
+    h: Floats, leverage: Floats, first: int, threshold: float, seed: int, rows: Array, weights: Floats
+) -> int:
     """Take rows with probability h * leverage / threshold, or surely if that is over 1; return how many.
 
     Their numbers count from `first`, and their weights make sums of h unbiased. `leverage` may be empty.

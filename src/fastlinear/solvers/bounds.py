@@ -177,7 +177,9 @@ def _pin(job: Job, weights: Floats, pinned: Array) -> Floats:
         data = data.narrowed(pinned, data.n_entries * len(pinned) // data.n_columns)
     penalty, columns = job.penalty.on(pinned), Columns.of(data)
     sizes = np.sqrt(columns.variance + columns.mean**2)
-    source, no_ridge = "dual" if job.softmax else "room", np.zeros((len(pinned) + 1, 1))
+    source = "dual" if job.softmax else "room"
+    # Conjugate gradients, which softmax needs, diverge on collinear columns unless they are damped.
+    ridge = np.append(columns.sq_size, 0)[:, None] * (1e-12 if job.softmax else 0.0)
     step, hessian, worst = None, None, np.inf
     for _ in range(8):
         v, sq_duals, room = data.run_pass(_repair_step, job.form, classes, len(pinned), step)
@@ -187,11 +189,15 @@ def _pin(job: Job, weights: Floats, pinned: Array) -> Floats:
         last, worst = worst, (np.abs(excess) / np.append(sizes + 1e-300, 1)[:, None]).max()
         if worst <= 0.3 * ROUNDING * _dual_size(sq_duals, classes) or not worst < 0.5 * last:
             break
-        wanted = None if penalty.smooth else (weights != 0) | (excess != 0) | ~penalty.bounded & (penalty.lasso == 0)
+        wanted = (
+            None
+            if penalty.smooth
+            else (weights != 0) | (excess != 0) | ~penalty.bounded & (penalty.lasso == 0)
+        )
         if hessian is None:
             plan = Plan(GramPlan.of(data, len(pinned), data.home.n_rows, precise=True), False, 0.0)
-            hessian = Hessian(data, columns, Curvature(source, room, data.home.n_rows), plan, no_ridge, 0)
-            hessian.penalise(no_ridge, 1e-100, job.fit_intercept)
+            hessian = Hessian(data, columns, Curvature(source, room, data.home.n_rows), plan, ridge, 0)
+            hessian.penalise(ridge, 1e-100, job.fit_intercept)
             hessian.factorise(wanted)
         elif wanted is not None:
             hessian.factorise(wanted | hessian.moving)
@@ -201,17 +207,19 @@ def _pin(job: Job, weights: Floats, pinned: Array) -> Floats:
 
 def _class_repair_step(job: Job, data: Data, hessian: Hessian, excess: Floats) -> Floats:
     def multiply(direction: Floats) -> Floats:
-        product = data.run_pass(passes.hessian_product, "dual", direction)
+        product = data.run_pass(passes.hessian_product, "dual", direction) + hessian.ridge * direction
         product[-1] *= job.fit_intercept
         return product if hessian.moving is None else product * hessian.moving
 
     for step, _, share in islice(conjugate_gradients(excess, multiply, hessian.solve), 100):
-        if share < 1e-6:
+        if share < 1e-4:
             return step
     return step
 
 
-def _repair_step(lane: Lane, form: Form, classes: int, width: int, step: Floats | None) -> tuple[Floats, float, float]:
+def _repair_step(
+    lane: Lane, form: Form, classes: int, width: int, step: Floats | None
+) -> tuple[Floats, float, float]:
     v, sq_duals, total_room = np.zeros((width + 1, classes)), 0.0, 0.0
     for part in lane:
         X, (y, p) = part.block.X, _targets(part)

@@ -5,11 +5,11 @@ from math import inf, log
 from fastlinear.base.arrays import Floats
 from fastlinear.base.errors import SettingsError
 from fastlinear.problem.piecewise import Piecewise
+from fastlinear.solvers import passes
+from fastlinear.solvers.head_start import started_on_a_sample
 from fastlinear.solvers.hessian import Plan, whole_block_worth
 from fastlinear.solvers.job import Job
 from fastlinear.solvers.newton import Newton
-from fastlinear.solvers.head_start import started_on_a_sample
-from fastlinear.solvers import passes
 from fastlinear.solvers.sdca import Sdca, boldness, pass_cost
 from fastlinear.solvers.solver import Solver
 from fastlinear.solvers.working_set import LEAST_SIZE, WorkingSet
@@ -48,13 +48,19 @@ def sdca_plan(job: Job, tol: float) -> tuple[float, int]:
         return alone * shortening * pass_cost(job, lanes)
 
     most = job.data.home.n_lanes
-    options = {min(2**power, most) for power in range(most.bit_length() + 1)} if job.data.home.deals_rows else {most}
+    options = (
+        {min(2**power, most) for power in range(most.bit_length() + 1)}
+        if job.data.home.deals_rows
+        else {most}
+    )
     return min((total(lanes), lanes) for lanes in options)
 
 
 def newton_work(job: Job, tol: float) -> float:
     data = job.data
-    plan = Plan.within(data, 0.35 * data.pass_cost, whole_block_worth(data), data.home.n_rows, precise=False, shared=False)
+    plan = Plan.within(
+        data, 0.35 * data.pass_cost, whole_block_worth(data), data.home.n_rows, precise=False, shared=False
+    )
     digits = log(1 / max(tol, 1e-16)) / log(1e4)
     if plan.gram.width == data.n_columns:
         work = (5 + 2 * digits) * data.pass_cost + 2 * plan.cost
@@ -71,7 +77,9 @@ def _newton(job: Job, start: Floats | None, q: float | None = None) -> Solver:
     solver = None if start is None else Newton(job, start, q).begin()
     # From weights that are worse than none, every row may be so far off that the loss has no curvature.
     if solver is None or not solver.estimate().primal <= job.null_objective:
-        solver = Newton(job, job.null_weights()).begin() if _wants_working_set(job) else started_on_a_sample(job)
+        solver = (
+            Newton(job, job.null_weights()).begin() if _wants_working_set(job) else started_on_a_sample(job)
+        )
     return WorkingSet(solver) if _wants_working_set(job) else solver
 
 
@@ -124,7 +132,9 @@ def sdca_is_slower(solver: Sdca, gaps: list[float], goal: float, tol: float) -> 
     passes_left = log(max(min(gaps[half:]), 3 * goal) / goal) / rate if rate > 0 else inf
     if not automatic:  # asked for by name, it is relieved only when it has all but stopped
         return passes_left > 100 * len(gaps)
-    return max(passes_left, len(gaps) / 3) * pass_cost(job, solver.lanes, solver.visited) > 1.2 * newton_work(job, tol)
+    return max(passes_left, len(gaps) / 3) * pass_cost(job, solver.lanes, solver.visited) > 1.2 * newton_work(
+        job, tol
+    )
 
 
 def lanes_disagree(job: Job, reckoned_gap: float, proved_gap: float) -> bool:

@@ -60,9 +60,7 @@ SEPARABLE = (
     "end. Give l2 a positive value"
 )
 STALLED = "it stalled at the limit of floating-point precision. Raise tol, or strengthen the penalty"
-TOO_MANY_FREE = (
-    f"a certificate is possible with up to {MOST_PINNED:,} unpenalised columns. Give l2 a small positive value"
-)
+TOO_MANY_FREE = f"a certificate is possible with up to {MOST_PINNED:,} unpenalised columns. Give l2 a small positive value"
 
 
 def limit_reached(job: Job) -> str:
@@ -104,7 +102,9 @@ class Descent:
         polish = solver.name == "newton" and job.data.pass_cost < POLISH_WORK and not job.smoothing
         aim = min(tol, POLISHED) if polish else tol
         if solver.name == "newton" and tol <= MILESTONE and job.penalty.smooth and not job.smoothing:
-            if job.data.n_columns <= 500:  # whoever asks for this much wants digits, and a step or two gives them
+            if (
+                job.data.n_columns <= 500
+            ):  # whoever asks for this much wants digits, and a step or two gives them
                 aim = min(aim, max(1e-3 * tol, 1e-14))
         gaps: list[float] = []
         reseated = False
@@ -114,7 +114,11 @@ class Descent:
             gaps.append(estimate.gap)
             idle = 0 if estimate.gained or estimate.gap < 0.8 * least_gap else idle + 1
             # A proof on the way means that asking for more than rounding allows costs no certificate.
-            milestone = estimate.gap < MILESTONE * estimate.primal < least_gap and tol < 0.01 * MILESTONE and aim == tol
+            milestone = (
+                estimate.gap < MILESTONE * estimate.primal < least_gap
+                and tol < 0.01 * MILESTONE
+                and aim == tol
+            )
             least_gap = min(least_gap, estimate.gap)
             goal = max(aim * (estimate.primal - estimate.gap), 1e-3 * job.negligible_gap, 1e-300)
             outcome.ending = self._ending(estimate, stalled=idle >= patience)
@@ -145,7 +149,11 @@ class Descent:
 
     def _ending(self, estimate: Estimate, stalled: bool) -> str:
         job, meter = self.job, self.job.data.meter
-        if isinstance(job.form, Logistic) and job.penalty.free.size and estimate.primal < 1e-9 * job.null_objective:
+        if (
+            isinstance(job.form, Logistic)
+            and job.penalty.free.size
+            and estimate.primal < 1e-9 * job.null_objective
+        ):
             return SEPARABLE
         if meter.exhausted():
             return limit_reached(job)

@@ -22,7 +22,9 @@ def quasi_newton(pull: Floats, solve: Operator, pairs: Pairs) -> Floats:
     return direction
 
 
-def conjugate_gradients(pull: Floats, multiply: Operator, solve: Operator) -> Iterator[tuple[Floats, Floats, float]]:
+def conjugate_gradients(
+    pull: Floats, multiply: Operator, solve: Operator
+) -> Iterator[tuple[Floats, Floats, float]]:
     """Solve with the true Hessian, preconditioned by the model, for as long as the caller asks.
 
     Yields the step, the residual, and the residual's size in the model's norm as a share of the first.

@@ -74,7 +74,9 @@ def path(
         stack.enter_context(single_threaded_blas())
         problem = pose(home, settings, n_classes)
         solving = stack.enter_context(closing(_Solving(problem, start, on_round, began)))
-        for l2, l1, *own_tol in [(problem.penalty.l2, problem.penalty.l1)] if penalties is None else penalties:
+        for l2, l1, *own_tol in (
+            [(problem.penalty.l2, problem.penalty.l1)] if penalties is None else penalties
+        ):
             settings = replace(settings, tol=own_tol[0]) if own_tol else settings
             outcome = solving.run(float(l2), float(l1), settings.tol)
             certificate = outcome.certificate(settings.tol)
@@ -210,7 +212,9 @@ class _Solving:
 
         with GapBar(tol, self.problem.settings.verbose) as self.bar:
             in_parallel(run_share, threads)
-        return outcomes[0] if len(outcomes) == 1 else _joined([outcomes[k] for k in sorted(outcomes)], threads)
+        return (
+            outcomes[0] if len(outcomes) == 1 else _joined([outcomes[k] for k in sorted(outcomes)], threads)
+        )
 
     def _run_part(self, k: int, l2: float, l1: float, tol: float) -> Outcome:
         alone = len(self.parts) == 1
@@ -254,10 +258,15 @@ def _joined(outcomes: Sequence[Outcome], threads: int) -> Outcome:
         rounds = [now or outcome.history[-1] for now, outcome in zip(rounds, outcomes, strict=True)]
         sums = {name: sum(getattr(now, name) for now in rounds) for name in ("primal", "dual", "gap")}
         latest = {name: max(getattr(now, name) for now in rounds) for name in ("passes", "seconds")}
-        history.append(Round(rounds[0].solver, certified=all(now.certified for now in rounds), **sums, **latest))
+        history.append(
+            Round(rounds[0].solver, certified=all(now.certified for now in rounds), **sums, **latest)
+        )
     return Outcome(
         np.hstack([outcome.weights for outcome in outcomes]),
-        *(sum(getattr(outcome, name) for outcome in outcomes) for name in ("primal", "dual", "negligible_gap")),
+        *(
+            sum(getattr(outcome, name) for outcome in outcomes)
+            for name in ("primal", "dual", "negligible_gap")
+        ),
         max(outcome.ending for outcome in outcomes),
         max(sum(outcome.work for outcome in outcomes[share::threads]) for share in range(threads)),
         history,

@@ -11,7 +11,9 @@ from fastlinear.solvers.job import Job
 from fastlinear.solvers.passes import Sums
 
 
-def penalty_gap(job: Job, weights: Floats, value: float, sums: Sums, hessian: Hessian | None, kinked: bool) -> float:
+def penalty_gap(
+    job: Job, weights: Floats, value: float, sums: Sums, hessian: Hessian | None, kinked: bool
+) -> float:
     """The share of the intercept and the penalised columns. `value` is the penalty's at `weights`."""
     penalty, v, gap = job.penalty, sums.v[:-1], 0.0
     if job.fit_intercept:
@@ -29,7 +31,9 @@ def penalty_gap(job: Job, weights: Floats, value: float, sums: Sums, hessian: He
     if penalty.l1:
         factor = penalty.shrinkage(v)
         rows = (1 - factor) ** (1 if kinked else 2) * sums.loss
-        least = min(least, value + rows - factor * inner + (penalty.conjugate(factor * v) if penalty.l2 else 0))
+        least = min(
+            least, value + rows - factor * inner + (penalty.conjugate(factor * v) if penalty.l2 else 0)
+        )
     return gap + max(least, 0.0)
 
 

@@ -21,10 +21,16 @@ def started_on_a_sample(job: Job) -> Newton:
     for _ in range(20):
         rough.advance(sampling_error)
         left = rough.last_gain + rough.sums.shortfall
-        if (left < sampling_error * rough.objective and rough.last_length > 0.4) or job.data.meter.exhausted():
+        if (
+            left < sampling_error * rough.objective and rough.last_length > 0.4
+        ) or job.data.meter.exhausted():
             break
     solver = Newton(job, rough.weights)
-    solver.q, solver.modeller.columns, solver.modeller.levered = rough.q, rough.modeller.columns, rough.modeller.levered
+    solver.q, solver.modeller.columns, solver.modeller.levered = (
+        rough.q,
+        rough.modeller.columns,
+        rough.modeller.levered,
+    )
     if not solver.begin().objective < job.null_objective:
         solver.weights, solver.q = job.null_weights(), job.smoothing
         solver.begin()
@@ -39,5 +45,12 @@ def _stride(job: Job) -> int:
     stride = min(stride, int(data.pass_cost // (2 * LEAST_ALLOWANCE)))
     if stride < 4 or job.quadratic or not data.home.deals_rows or data.meter.most_passes < 3:
         return 1
-    plan = Plan.within(data, data.pass_cost / stride, whole_block_worth(data) / stride, data.home.n_rows // stride, precise=False, shared=True)
+    plan = Plan.within(
+        data,
+        data.pass_cost / stride,
+        whole_block_worth(data) / stride,
+        data.home.n_rows // stride,
+        precise=False,
+        shared=True,
+    )
     return stride if plan.gram.width == data.n_columns else 1

@@ -20,7 +20,16 @@ from fastlinear.base.arrays import Array, Floats
 from fastlinear.base.threads import in_parallel
 from fastlinear.kernels.cholesky import factorised, solve_in_place
 from fastlinear.solvers.data import FLOP_WORK, LANE_WORK, Data
-from fastlinear.solvers.moments import Columns, GramPlan, Moments, Sample, Weighting, gram, moments, total_weight
+from fastlinear.solvers.moments import (
+    Columns,
+    GramPlan,
+    Moments,
+    Sample,
+    Weighting,
+    gram,
+    moments,
+    total_weight,
+)
 
 ROWS_PER_COLUMN = 8  # the least sample whose Gram matrix resembles the whole's
 # Steps outside the block are shortened. What both could explain then goes to the block, whose residual
@@ -45,12 +54,17 @@ class Plan:
     cost: float
 
     @classmethod
-    def within(cls, data: Data, allowance: float, for_whole: float, curved_rows: int, precise: bool, shared: bool) -> Plan:
+    def within(
+        cls, data: Data, allowance: float, for_whole: float, curved_rows: int, precise: bool, shared: bool
+    ) -> Plan:
         """The widest block, and then the largest sample, that the allowance and the memory buy.
 
         A block of all columns needs no conjugate gradients, and may cost up to `for_whole`.
         """
-        spare = SPARE_BYTES + (1.5 * data.home.n_entries + 40 * data.home.n_rows * (data.outputs - 1)) * data.home.deals_rows
+        spare = (
+            SPARE_BYTES
+            + (1.5 * data.home.n_entries + 40 * data.home.n_rows * (data.outputs - 1)) * data.home.deals_rows
+        )
 
         def plan(width: int, shared: bool, rows: float = 0) -> Plan:
             blocks = 1 if shared else data.outputs
@@ -85,13 +99,17 @@ class Curvature:
 
 
 class Hessian:
-    def __init__(self, data: Data, columns: Columns, curvature: Curvature, plan: Plan, ridge: Floats, seed: int) -> None:
+    def __init__(
+        self, data: Data, columns: Columns, curvature: Curvature, plan: Plan, ridge: Floats, seed: int
+    ) -> None:
         self.data, self.columns, self.plan = data, columns, plan
         width, outputs = plan.gram.width, data.outputs
         self.complete, self.sampled = width == data.n_columns, plan.gram.rows < curvature.rows
         self.jitter = 1e-14 if plan.gram.precise else 1e-6
         if self.complete or curvature.uniform:
-            mean, variance = (np.repeat(moment[:, None], outputs, 1) for moment in (columns.mean, columns.variance))
+            mean, variance = (
+                np.repeat(moment[:, None], outputs, 1) for moment in (columns.mean, columns.variance)
+            )
             found = Moments(np.full(outputs, curvature.total), mean, curvature.total * variance)
         else:
             found = moments(data, Weighting(curvature.source, outputs), columns.shift)
@@ -138,7 +156,9 @@ class Hessian:
         if not self.complete:
             self.inverse_diagonal = TAIL_TRUST / (self.spread + self.added[:, None])
         count = len(self.grams) if moving is None else self.data.outputs
-        self.subsets = [None if moving is None else np.flatnonzero(moving[self.block, k]) for k in range(count)]
+        self.subsets = [
+            None if moving is None else np.flatnonzero(moving[self.block, k]) for k in range(count)
+        ]
         self.factors: list[Floats] = [np.empty(0)] * count
 
         def factorise_share(share: int) -> None:
@@ -150,12 +170,16 @@ class Hessian:
                     self.factors[k] = factorised(centred[subset].take(subset, 1), added[subset], self.jitter)
 
         work = factor_work(len(self.block))
-        threads = min(count, self.data.home.n_lanes) if work > 4 * LANE_WORK and self.data.home.deals_rows else 1
+        threads = (
+            min(count, self.data.home.n_lanes) if work > 4 * LANE_WORK and self.data.home.deals_rows else 1
+        )
         in_parallel(factorise_share, threads)
         self.data.charge(work * -(-count // threads) + 10 * self.data.size)
         if not self.intercept:
             self.solved_mean = self._solve_centred(self.mean)
-            self.mean_gain = self.damped_mass / (1 + self.damped_mass * np.vecdot(self.mean, self.solved_mean, axis=0))
+            self.mean_gain = self.damped_mass / (
+                1 + self.damped_mass * np.vecdot(self.mean, self.solved_mean, axis=0)
+            )
 
     def _solve_centred(self, pull: Floats) -> Floats:
         parts = (pull if self.complete else pull[self.block]).T.copy()
@@ -176,6 +200,14 @@ class Hessian:
 
     def solve(self, pull: Floats) -> Floats:
         """Return the model's inverse times `pull`."""
+        if pull.shape[1] == 1 or self.moving is not None:
+            return self._solve_each(pull)
+        # Adding one number to all classes' scores changes no loss. The classes' models do not know that.
+        mean = np.full((pull.shape[1], 1), 1 / pull.shape[1])
+        step = self._solve_each(pull - pull @ mean)
+        return step - step @ mean
+
+    def _solve_each(self, pull: Floats) -> Floats:
         step = np.zeros_like(pull)
         if self.intercept:
             step[:-1] = self._solve_centred(pull[:-1] - self.mean * pull[-1])

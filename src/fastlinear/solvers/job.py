@@ -83,7 +83,11 @@ def pose(home: Home, settings: Settings, n_classes: int) -> Problem:
         (lower, upper, typical), distance = target_quantiles(found.home, levels, meter)
         typical, scale = typical + found.mean_offset, float((upper - lower) / 1.349 or distance or 1.0)
         automatic = {"delta": 1.345 * scale, "epsilon": 0.1 * scale}
-        given = {name: value for name, value in vars(settings).items() if isinstance(value, int | float | np.number)}
+        given = {
+            name: value
+            for name, value in vars(settings).items()
+            if isinstance(value, int | float | np.number)
+        }
         loss = named_loss(loss.name, **automatic | given)
     # A loss with kinks grows like y and not like its square, as the penalty on matching weights does.
     automatic_l2 = 1 / (total * scale) if isinstance(form, Piecewise) and not form.ridge else 1 / total
@@ -130,7 +134,9 @@ def _class_weights(given: Any, totals: Floats, n_classes: int) -> Floats:
     if not n_classes:
         raise SettingsError("class_weight is for classes, but the loss is one for regression. Leave it out.")
     if isinstance(given, str):
-        return np.divide(totals.sum() / np.count_nonzero(totals), totals, np.zeros(n_classes), where=totals > 0)
+        return np.divide(
+            totals.sum() / np.count_nonzero(totals), totals, np.zeros(n_classes), where=totals > 0
+        )
     weights = _numbers("class_weight", given, n_classes, "classes")
     if np.count_nonzero(weights * totals) < 2:
         raise SettingsError("class_weight leaves only one class with any weight. A classifier needs two.")
@@ -261,5 +267,7 @@ def _prepare(
             if part.block.offset is not None:
                 z += offsets_of(part)[part.rows]
             null += (here := value_sum(form, target, p, z))
-            nudged += here if positive_class is not None else value_sum(form, target, p, z * (1 + 1e-14) + 1e-15)
+            nudged += (
+                here if positive_class is not None else value_sum(form, target, p, z * (1 + 1e-14) + 1e-15)
+            )
     return null, nudged

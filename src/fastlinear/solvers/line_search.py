@@ -4,7 +4,13 @@ from collections.abc import Callable
 from math import inf, nan
 
 
-def best_length(along: Callable[[float], tuple[float, float, float]], promised: float, gain: float, noise: float, longest: float) -> float:
+def best_length(
+    along: Callable[[float], tuple[float, float, float]],
+    promised: float,
+    gain: float,
+    noise: float,
+    longest: float,
+) -> float:
     """Return a length at which the objective has nearly stopped falling, or 0 if none gains.
 
     `along` gives the gain, slope and curvature at a length. The slope starts at -promised, and the

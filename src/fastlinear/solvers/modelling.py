@@ -70,7 +70,12 @@ class Modeller:
         if self.job.quadratic:  # its Hessian never changes
             allowance *= 8
         spent = data.meter.work - self.born_at
-        for_whole = max(self.effort * whole_block_worth(data) / stride, 16 * allowance * (not self.job.penalty.smooth), 40 * LEAST_ALLOWANCE, spent)
+        for_whole = max(
+            self.effort * whole_block_worth(data) / stride,
+            16 * allowance * (not self.job.penalty.smooth),
+            40 * LEAST_ALLOWANCE,
+            spent,
+        )
         if self.hessian is not None and not self.hessian.complete:
             allowance = max(allowance, 0.05 * spent)
         precise = self.effort > 5 or data.pass_cost < LEAST_ALLOWANCE
@@ -92,7 +97,9 @@ class Modeller:
             store_leverage(data, self.columns)
             self.levered = True
         uniform = job.quadratic or (at_null and isinstance(job.form, Logistic) and not job.softmax)
-        curvature = Curvature("dual" if job.softmax else "curvature", sums.curvature, sums.curved_rows, uniform)
+        curvature = Curvature(
+            "dual" if job.softmax else "curvature", sums.curvature, sums.curved_rows, uniform
+        )
         self.measurements += 1
         hessian = Hessian(data, self.columns, curvature, plan, job.penalty.ridge, job.seed(self.measurements))
         self.measured_at, self.change, self.prepared_for = data.meter.work, 0.0, None
@@ -109,15 +116,6 @@ class Modeller:
             ridge = ridge.copy()
             ridge[:-1, 0] += np.maximum(self.damping * usual, starved)
         return ridge
-
-    def solve(self, pull: Floats) -> Floats:
-        assert self.hessian is not None
-        if not self.job.softmax:
-            return self.hessian.solve(pull)
-        # Adding one number to all classes' scores changes no loss. The model does not know that.
-        mean = np.full((pull.shape[1], 1), 1 / pull.shape[1])
-        step = self.hessian.solve(pull - pull @ mean)
-        return step - step @ mean
 
     def learn(self, step: Floats, gradient_change: Floats, length: float, change: float, slow: bool) -> None:
         """Take in how a step went. `length` is the share of it that was worth taking."""

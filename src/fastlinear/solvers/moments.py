@@ -9,7 +9,14 @@ import numpy as np
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.blocks.seam import Lane, Part
 from fastlinear.kernels.columns import places_of
-from fastlinear.kernels.gram import NARROW, add_gram_by_pairs, add_gram_by_tiles, add_moments, mirrored, scaled_sq_norms
+from fastlinear.kernels.gram import (
+    NARROW,
+    add_gram_by_pairs,
+    add_gram_by_tiles,
+    add_moments,
+    mirrored,
+    scaled_sq_norms,
+)
 from fastlinear.kernels.sampling import sample_by_size
 from fastlinear.solvers.data import DENSE_ENTRY_WORK, FLOP_WORK, Data
 
@@ -42,7 +49,9 @@ class Moments(NamedTuple):
 def moments(data: Data, weighting: Weighting, shift: Floats) -> Moments:
     outputs = weighting.classes if weighting.chosen is None else 1
     work = 1.5 * data.product_work * outputs / data.outputs
-    mass, sums = data.run(_moments, weighting, outputs, shift, work=work, result_size=2 * len(shift) * outputs)
+    mass, sums = data.run(
+        _moments, weighting, outputs, shift, work=work, result_size=2 * len(shift) * outputs
+    )
     data.charge(10 * len(shift) * outputs)
     mean = sums[:, 0] / np.maximum(mass, 1e-300)
     spread = np.maximum(sums[:, 1] - mean * sums[:, 0], 0)
@@ -89,6 +98,10 @@ class Columns:
         return cls(mean, variance, shift)
 
     @cached_property
+    def shifted(self) -> bool:
+        return bool(self.shift.any())
+
+    @cached_property
     def sq_size(self) -> Floats:
         """The variance or, for a constant column, something positive of its size."""
         return np.where(self.variance > 0, self.variance, np.where(self.mean == 0, 1, self.mean**2))
@@ -103,7 +116,9 @@ def store_leverage(data: Data, columns: Columns) -> None:
 
 def _store_leverage(lane: Lane, centre: Floats, scale: Floats) -> None:
     for part in lane:
-        scaled_sq_norms(part.block.X, part.start, part.stop, centre, scale, leverage := part.array("leverage"))
+        scaled_sq_norms(
+            part.block.X, part.start, part.stop, centre, scale, leverage := part.array("leverage")
+        )
         leverage[part.rows] += 1 + len(scale) / 8  # so that no row stands for very many
 
 
@@ -126,7 +141,10 @@ class GramPlan(NamedTuple):
     def of(cls, data: Data, width: int, rows: float, precise: bool) -> GramPlan:
         entries = data.n_entries / data.home.n_rows
         precise = precise or width < NARROW
-        on_blas = width * (DENSE_ENTRY_WORK * 2 + width * FLOP_WORK / (1 if precise and width >= NARROW else 2)) + 15
+        on_blas = (
+            width * (DENSE_ENTRY_WORK * 2 + width * FLOP_WORK / (1 if precise and width >= NARROW else 2))
+            + 15
+        )
         on_blas += 0 if width == entries else 2 * entries
         by_pairs = np.inf if data.home.dense else 2 * entries + min(entries + 1, width) ** 2 * 0.6 + 10
         work = rows * min(on_blas, by_pairs) + 4 * data.home.n_rows

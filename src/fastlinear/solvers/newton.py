@@ -21,7 +21,7 @@ from fastlinear.solvers.line_search import best_length
 from fastlinear.solvers.modelling import Modeller
 from fastlinear.solvers.passes import Request, Sums
 from fastlinear.solvers.proximal import proximal_step
-from fastlinear.solvers.solver import Estimate, T
+from fastlinear.solvers.solver import Estimate
 
 LEAST_SMOOTHING = 1e-6  # as a share of the first q; below it, rounding in the scores swamps the multipliers
 MOST_TRIMS = 5
@@ -53,7 +53,9 @@ class Newton:
     def retarget(self, job: Job) -> None:
         self.job, self.last_gain, self.unsolved, self.steps_at_q = job, inf, inf, 0
         self.modeller.retarget(job)
-        if self.q and self.q < job.smoothing / 30:  # so narrow a band would hold none of the new optimum's rows
+        if (
+            self.q and self.q < job.smoothing / 30
+        ):  # so narrow a band would hold none of the new optimum's rows
             self.data.run_rows(passes.recentre, 1.0)
             self._resmooth(job.smoothing / 30)
 
@@ -82,10 +84,9 @@ class Newton:
         if self.last_length > 0.7:  # a damped step's small gain says little
             self.unsolved = min(self.unsolved, max(self.last_gain, 0) * max(3, 1e5 * damping))
         self.steps_at_q += 1
-        if T("V", 0):
-            h, m = self.modeller.hessian, self.modeller
-            print(f"   len {self.last_length:.2g} q {self.q:.2g} short {self.sums.shortfall:.2g} curved {self.sums.curved_rows} damp {m.damping:.1g} eff {m.effort:.2g} block {h.plan.gram.width} rows {h.plan.gram.rows:.0f} cost {h.plan.cost/self.data.pass_cost:.2g} #{m.measurements} nz {np.count_nonzero(self.weights)}/{len(self.weights)} obj {self.objective:.9g} gap {estimate.gap/(estimate.primal+1e-300):.2g} passes {self.data.meter.passes:.1f} work {self.data.meter.work/2e6:.1f}")
-        return estimate._replace(gained=self.last_gain > 3 * noise or self.q != q or 0 < self.trims < MOST_TRIMS - 1)
+        return estimate._replace(
+            gained=self.last_gain > 3 * noise or self.q != q or 0 < self.trims < MOST_TRIMS - 1
+        )
 
     def _adjusted_smoothing(self, goal: float) -> bool:
         """A smaller q moves the multipliers further, but makes the next problem harder."""
@@ -93,7 +94,8 @@ class Newton:
         if q and shortfall > 0.4 * goal and self.strictness * self.unsolved <= shortfall:
             self.data.run_rows(passes.recentre, 1.0)
             factor = 2.5 if self.steps_at_q <= 3 else 1.5 if self.steps_at_q <= 8 else 1.0
-            self._resmooth(max(q / factor, LEAST_SMOOTHING * (self.job.smoothing or form.ridge)))
+            least = max(LEAST_SMOOTHING * (self.job.smoothing or form.ridge), 1e-9 * self._score_size())
+            self._resmooth(min(q, max(q / factor, least)))
         elif self.short_steps >= 4 and isinstance(form, Piecewise) and self.job.penalty.l2:
             # Rows keep entering and leaving the curved band, as when the classes are nearly separable
             # and the penalty is weak. A wider band is an easier problem on the way to the same optimum.
@@ -110,8 +112,10 @@ class Newton:
         value = penalty.value(self.weights)
         gap = self.sums.shortfall + penalty_gap(self.job, self.weights, value, self.sums, hessian, self.q > 0)
         if penalty.free.size:  # their share is what a Newton step would gain
-            solvable = penalty.smooth and hessian is not None
-            gap += abs(float(np.vdot(pull := self._pull(), self.modeller.solve(pull))) if solvable else self.last_gain)
+            if penalty.smooth and hessian is not None:
+                gap += abs(float(np.vdot(pull := self._pull(), hessian.solve(pull))))
+            else:
+                gap += abs(self.last_gain)
         self.data.charge(10 * self.data.size)
         return Estimate(self.sums.unsmoothed + value, gap)
 
@@ -135,11 +139,21 @@ class Newton:
         self.sums = self._evaluate(self.weights, self.slot, 1.0, self.sums)
         self.modeller.forget()
 
+    def _score_size(self) -> float:
+        """Of the largest terms that are added to make a score."""
+        size = abs(self.weights[-1]).max()
+        if self.modeller.columns.shifted:
+            size += abs(self.modeller.columns.shift @ self.weights[:-1]).max()
+        return float(size)
+
     def _rounding(self, objective: float) -> float:
         """How far rounding in the scores can move the objective."""
-        size = (np.abs(self.weights[-1]) + np.abs(self.modeller.columns.shift @ self.weights[:-1])).max()
-        slope = self.job.form.high - self.job.form.low if self.job.smoothing else abs(self.sums.loss * self.sums.curvature) ** 0.5
-        return 1e-14 * abs(objective) + 1e-15 * float(size) * slope
+        slope = (
+            self.job.form.high - self.job.form.low
+            if self.job.smoothing
+            else abs(self.sums.loss * self.sums.curvature) ** 0.5
+        )
+        return 1e-14 * abs(objective) + 1e-15 * self._score_size() * slope
 
     def _step(self, pull: Floats, before: float, goal: float, noise: float) -> None:
         penalty, modeller = self.job.penalty, self.modeller
@@ -148,7 +162,7 @@ class Newton:
             step = self._proximal_step(hessian, goal)
         elif hessian.complete:
             self.data.charge(8 * len(modeller.pairs) * self.data.size)
-            step = quasi_newton(pull, modeller.solve, modeller.pairs)
+            step = quasi_newton(pull, hessian.solve, modeller.pairs)
         else:
             step = self._conjugate_step(hessian, pull, before, goal)
         weights, sums, length, gain = self._search(step, before, noise)
@@ -190,19 +204,22 @@ class Newton:
             return product
 
         # Ask of the step no more than the quadratic model can give.
-        closeness = max(self.last_gain / objective, 0) ** T("EP", 0.4)
-        forcing = 1e-6 if job.quadratic else min(max(closeness, T("ETAMIN", 0.01)), T("ETA", 0.3))
+        closeness = max(self.last_gain / objective, 0) ** 0.4
+        forcing = 1e-6 if job.quadratic else min(max(closeness, 0.01), 0.3)
         # The gap follows the residual's length, which conjugate gradients leave ragged. Their residuals
         # are orthogonal, so the blend of iterates that weighs each by 1 / size^2 has a shorter one.
         blend, blended_residual, weight_sum = np.zeros_like(pull), pull.copy(), 1.0
-        enough = 2 * penalty.l2 * goal / objective * (0.97 if job.quadratic else T("TG", 0.7))
-        for count, (step, residual, share) in enumerate(conjugate_gradients(pull, multiply, self.modeller.solve), 1):
+        enough = 2 * penalty.l2 * goal / objective * (0.97 if job.quadratic else 0.75)
+        for count, (step, residual, share) in enumerate(
+            conjugate_gradients(pull, multiply, hessian.solve), 1
+        ):
             if penalty.plain and share > 1e-100:
                 weight_sum += share**-2
                 blend += (step - blend) * (share**-2 / weight_sum)
                 blended_residual += (residual - blended_residual) * (share**-2 / weight_sum)
                 centred = blended_residual[:-1] - hessian.mean * blended_residual[-1]
                 if np.vdot(centred, centred) < enough * (objective - np.vdot(pull, blend) / 2):
+                    blend[-1] += blended_residual[-1] / hessian.damped_mass
                     return blend
             if share <= forcing or count >= 60 * self.modeller.effort or data.meter.exhausted():
                 break
@@ -217,16 +234,22 @@ class Newton:
         sums = self._evaluate(weights, slot, onto=self.sums)
         gain = before - sums.loss - penalty.value(weights)
         too_long = not gain >= (0.3 if self.q else 0.1) * promised - noise
-        too_short = penalty.smooth and gain > T("TS", 0.8) * promised + noise
+        too_short = penalty.smooth and gain > 0.8 * promised + noise
         if not (too_long or too_short) or (self.trims and gain > -0.01 * before):
             return weights, sums, 1.0, gain
 
         def along(length: float) -> tuple[float, float, float]:
             there, request = self.weights + length * step, Request(slot, self.q, self.stride, length)
-            loss, slope, curvature = self.data.run_rows(passes.along_line, self.job.form, self.data.outputs, request)
+            loss, slope, curvature = self.data.run_rows(
+                passes.along_line, self.job.form, self.data.outputs, request
+            )
             self.data.charge(10 * self.data.size)
             slope += np.vdot(penalty.ridge * there + penalty.lasso * np.sign(there), step)
-            return before - loss - penalty.value(there), slope, curvature + np.vdot(penalty.ridge * step, step)
+            return (
+                before - loss - penalty.value(there),
+                slope,
+                curvature + np.vdot(penalty.ridge * step, step),
+            )
 
         length = best_length(along, promised, gain, noise, inf if penalty.smooth else 1.0)
         weights = self.weights + length * step if length else self.weights

@@ -55,7 +55,9 @@ def evaluate(lane: Lane, form: Form, weights: Floats, request: Request) -> Sums:
         dual, z, before = array("dual"), array(f"scores {request.slot}"), array(f"scores {1 - request.slot}")
         centre = array("centre") if request.q else dual
         rows = array("target"), array("p"), offsets_of(part), centre, before, z, dual, array("curvature")
-        _evaluate(X, form, part.start, part.stop, tile, weights.reshape(-1), request, *rows, v.reshape(-1), totals)
+        _evaluate(
+            X, form, part.start, part.stop, tile, weights.reshape(-1), request, *rows, v.reshape(-1), totals
+        )
     loss, unsmoothed, shortfall, curvature, curved_rows = totals.tolist()
     return Sums(v, loss, unsmoothed, shortfall, curvature, int(curved_rows))
 
@@ -205,7 +207,9 @@ def hessian_product(lane: Lane, source: str, direction: Floats) -> Floats:
     for part in lane:
         X = part.block.X
         if classes == 1:
-            _hessian_product(X, part.start, part.stop, part.array(source), direction.reshape(-1), product.reshape(-1))
+            _hessian_product(
+                X, part.start, part.stop, part.array(source), direction.reshape(-1), product.reshape(-1)
+            )
             continue
         for start, stop in _class_tiles(part, classes):
             matmul(X, start, stop, direction, moves := np.empty((stop - start, classes)))

@@ -90,10 +90,14 @@ def _first_model(hessian: Hessian, order: Array, rank: int) -> _Model:
     if not hessian.intercept:
         means[:] = (hessian.mean * hessian.mass**0.5)[order].T
     for block in blocks:
-        np.fill_diagonal(block, np.abs(block.diagonal()) * (1 + hessian.jitter) + hessian.added[hessian.block])
+        np.fill_diagonal(
+            block, np.abs(block.diagonal()) * (1 + hessian.jitter) + hessian.added[hessian.block]
+        )
     diagonal = diagonal[order].T.copy()
     diagonal[:, :width] = blocks.diagonal(axis1=1, axis2=2)
-    return _Model(blocks, diagonal, means, np.zeros((outputs, len(order), rank)), np.resize([1.0, -1.0], rank))
+    return _Model(
+        blocks, diagonal, means, np.zeros((outputs, len(order), rank)), np.resize([1.0, -1.0], rank)
+    )
 
 
 def _folded(model: _Model) -> _Model:
@@ -108,14 +112,24 @@ def _folded(model: _Model) -> _Model:
         own[width:, width:] += model.diagonal[k, width:]
         if means.any():
             own += np.multiply.outer(means, means)
-    return _Model(whole[None], whole.diagonal()[None].copy(), np.zeros((1, size)), np.zeros((1, size, 0)), np.zeros(0))
+    return _Model(
+        whole[None], whole.diagonal()[None].copy(), np.zeros((1, size)), np.zeros((1, size, 0)), np.zeros(0)
+    )
 
 
 def _minimise(
-    model: _Model, pull: Floats, start: Floats, lasso: Floats, bounded: Array, accuracy: float, allowance: float
+    model: _Model,
+    pull: Floats,
+    start: Floats,
+    lasso: Floats,
+    bounded: Array,
+    accuracy: float,
+    allowance: float,
 ) -> tuple[Floats, float]:
     x, width, rank = start.copy(), model.blocks.shape[1], len(model.signs)
-    bends = np.maximum(model.diagonal + model.means**2 + model.updates**2 @ model.signs, 1e-6 * model.diagonal)
+    bends = np.maximum(
+        model.diagonal + model.means**2 + model.updates**2 @ model.signs, 1e-6 * model.diagonal
+    )
     moved, goal, work = np.zeros(rank + len(x)), 0.0, 0.0
     solvable = x.size == width and not rank
     for attempt in range(21):
@@ -178,7 +192,11 @@ def _sweep(
         for k in range(outputs):
             block = k if len(blocks) > 1 else 0
             for j in range(places):
-                wanted = x[k, j] * bends[k, j] + pull[k, j] - run_dot(updates, (k * places + j) * rank, moved, 0, rank)
+                wanted = (
+                    x[k, j] * bends[k, j]
+                    + pull[k, j]
+                    - run_dot(updates, (k * places + j) * rank, moved, 0, rank)
+                )
                 wanted -= means[k, j] * moved[rank + k]
                 wanted -= min(max(wanted, -np.inf if bounded[j] else -lasso[j]), lasso[j])
                 move = wanted / bends[k, j] - x[k, j]

@@ -21,7 +21,19 @@ from fastlinear.problem.repair import conjugate_sum
 from fastlinear.problem.softmax import softmax_conjugate
 from fastlinear.solvers.data import ROW_WORK
 from fastlinear.solvers.job import Job, offsets_of
-from fastlinear.solvers.sdca_pass import DUAL, NORM, RECORD, TARGET, WEIGHT, Elastic, Pace, Plain, Progress, sweep, sweep_classes
+from fastlinear.solvers.sdca_pass import (
+    DUAL,
+    NORM,
+    RECORD,
+    TARGET,
+    WEIGHT,
+    Elastic,
+    Pace,
+    Plain,
+    Progress,
+    sweep,
+    sweep_classes,
+)
 from fastlinear.solvers.solver import Estimate
 
 STEP_WORK = 80  # a visit to a row out of order, and a dual step in closed form
@@ -49,7 +61,9 @@ def pass_cost(job: Job, lanes: int, visited: float = 1.0) -> float:
 class Sdca:
     name = "sdca"
 
-    def __init__(self, job: Job, tol: float, lanes: int, weights: Floats | None = None, v: Floats | None = None) -> None:
+    def __init__(
+        self, job: Job, tol: float, lanes: int, weights: Floats | None = None, v: Floats | None = None
+    ) -> None:
         """Start from a = 0 or, given `weights` and v, from the dual variables in the workspace."""
         self.job, self.data, self.lanes = job, job.data, lanes
         self.data.run_rows(_lay_out, self.data.outputs, v is not None)
@@ -69,7 +83,10 @@ class Sdca:
         self.job, self.link = job, _link(job.penalty)
         self.rest_margin = self.found_gap = inf
         # The intercept acts as a constant column that holds a small share of a typical row's norm.
-        typical = max(0.1 * job.problem.mean_sq_norm / job.penalty.l2, 10 * job.problem.target_scale ** bool(job.smoothing))
+        typical = max(
+            0.1 * job.problem.mean_sq_norm / job.penalty.l2,
+            10 * job.problem.target_scale ** bool(job.smoothing),
+        )
         self.rho = self.first_rho = typical * job.fit_intercept
         self.reconsider()
 
@@ -107,7 +124,11 @@ class Sdca:
         rate = min(found.gap / self.found_gap, 1.0) if 0 < self.found_gap < inf else 1.0
         self.found_gap = max(found.gap, 0.0)
         unbalanced = 3 * self.rho * float(self.imbalance @ self.imbalance)
-        if self.passes > 2 and np.linalg.norm(self.imbalance) > 0.6 * imbalance_before and unbalanced > 0.1 * found.gap:
+        if (
+            self.passes > 2
+            and np.linalg.norm(self.imbalance) > 0.6 * imbalance_before
+            and unbalanced > 0.1 * found.gap
+        ):
             self.rho = min(2 * self.rho, 10 * self.first_rho)
         gap = self.found_gap * max(rate, 0.0) ** 0.6 + unbalanced
         return Estimate(dual + gap, gap)
@@ -120,7 +141,9 @@ class Sdca:
     def _penalty_conjugate(self) -> float:
         w, penalty = self._coefficients(), self.job.penalty
         self.data.charge(self.data.size)
-        return 0.5 * penalty.l2 * float(np.vdot(w, w if penalty.factor is None else w * penalty.factor[:, None]))
+        return (
+            0.5 * penalty.l2 * float(np.vdot(w, w if penalty.factor is None else w * penalty.factor[:, None]))
+        )
 
     def publish(self) -> Floats:
         weights = np.empty((self.data.n_columns + 1, self.data.outputs))
@@ -168,7 +191,9 @@ def _pass(
     lane: Lane, form: Form, link: Plain | Elastic, pace: Pace, seed: int, u: Array, intercept: Floats
 ) -> tuple[Array, Progress]:
     lanes, classes = lane.count, u.shape[1]
-    pace = pace._replace(gain=lanes * pace.gain, intercept_gain=lanes * pace.intercept_gain, caution=1 / boldness(lanes))
+    pace = pace._replace(
+        gain=lanes * pace.gain, intercept_gain=lanes * pace.intercept_gain, caution=1 / boldness(lanes)
+    )
     mine, intercept, imbalance, totals = u.copy(), intercept.copy(), np.zeros(classes), np.zeros(4)
     for part in mingled(lane):
         X, records, order = part.block.X, part.array("records", RECORD), _order(part, seed)
@@ -178,7 +203,9 @@ def _pass(
             totals += sweep(X, form, link, pace, *rows, asleep, mine.reshape(-1), intercept)
         else:
             probabilities, scratch = part.array("dual", classes), np.empty((4, classes))
-            totals[1] += sweep_classes(X, link, pace, *rows, probabilities, mine, intercept, imbalance, scratch)
+            totals[1] += sweep_classes(
+                X, link, pace, *rows, probabilities, mine, intercept, imbalance, scratch
+            )
             totals[3] += part.array("p")[part.rows].sum()
     mine -= u
     if lanes > 1:
@@ -200,5 +227,7 @@ def _publish(lane: Lane, form: Form, classes: int) -> float:
             continue
         a = part.array("dual")[part.rows]
         a[:] = part.array("records", RECORD)[part.rows, DUAL]
-        total += conjugate_sum(form, y, p, a, 1.0, np.zeros(len(y))) + (np.vdot(p * a, offset) if offset.size else 0.0)
+        total += conjugate_sum(form, y, p, a, 1.0, np.zeros(len(y))) + (
+            np.vdot(p * a, offset) if offset.size else 0.0
+        )
     return float(total)

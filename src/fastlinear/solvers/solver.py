@@ -5,9 +5,6 @@ from typing import NamedTuple, Protocol
 from fastlinear.base.arrays import Floats
 from fastlinear.solvers.job import Job
 
-import os
-T = lambda name, default: float(os.environ.get(name, default))
-
 
 class Estimate(NamedTuple):
     """A solver's own reckoning, which decides when a certificate is worth its pass."""

@@ -58,7 +58,9 @@ def survey(home: Home, loss: Loss, n_classes: int) -> Survey:
     mean_offset = tally.exposure / total
     if loss.log_link:
         if not targets.sum() > 0:
-            raise DataError(f"Every target is 0, so {loss.name} loss has no optimum. It needs a positive one.")
+            raise DataError(
+                f"Every target is 0, so {loss.name} loss has no optimum. It needs a positive one."
+            )
         mean_offset = float(np.log(mean_offset)) if mean_offset else 0.0
     home = home.view(_without_repeats) if tally.repeats else home
     return Survey(home, totals, sq_norms, tally.rows, targets.sum() / total, mean_offset, data.meter.work)
@@ -98,14 +100,18 @@ def _bad_row(row: int, y: float, weight: Floats, loss: Loss) -> DataError:
     where = f"of row {row} (counting from 0)"
     if weight.size and not 0 <= weight[0] <= LARGEST_VALUE:
         cause = "is negative" if weight[0] < 0 else "is NaN, infinity or too large"
-        return DataError(f"The sample weight {where} {cause}: {weight[0]:g}. Weights are finite and at least 0.")
+        return DataError(
+            f"The sample weight {where} {cause}: {weight[0]:g}. Weights are finite and at least 0."
+        )
     if not abs(y) <= LARGEST_VALUE:
         cause = "NaN" if np.isnan(y) else "infinity" if np.isinf(y) else f"{y:g}, which is too large"
         return DataError(f"The target y {where} is {cause}. Correct it, or drop the row.")
     if loss.classifies:
         return DataError(f"The label {where} is {y:g}, which is not the number of a class.")
     needed = "positive targets" if loss.needs_positive_target else "targets that are not negative"
-    return DataError(f"The target {where} is {y:g}, but {loss.name} loss needs {needed}. Choose another loss.")
+    return DataError(
+        f"The target {where} is {y:g}, but {loss.name} loss needs {needed}. Choose another loss."
+    )
 
 
 @kernel
@@ -143,7 +149,9 @@ def target_quantiles(home: Home, levels: Floats, meter: Meter) -> tuple[Floats, 
             for level, bins in enumerate(counts):
                 filled = np.flatnonzero(bins)
                 running = below[level] + np.cumsum(bins[filled])
-                place = min(int(np.searchsorted(running, levels[level] * total * (1 - 1e-12))), len(filled) - 1)
+                place = min(
+                    int(np.searchsorted(running, levels[level] * total * (1 - 1e-12))), len(filled) - 1
+                )
                 below[level] = running[place] - bins[filled[place]]
                 prefixes[level] = int(prefixes[level]) << bits | int(filled[place])
         sign = np.uint64(1 << 63)

@@ -10,7 +10,7 @@ from fastlinear.blocks.seam import Lane
 from fastlinear.kernels.columns import count_entries, places_of
 from fastlinear.solvers.job import Job
 from fastlinear.solvers.newton import Newton
-from fastlinear.solvers.solver import Estimate, T
+from fastlinear.solvers.solver import Estimate
 
 LEAST_SIZE = 100
 SPARE_ENTRIES = 5e6  # that may be copied, beyond a share of the matrix
@@ -46,15 +46,20 @@ class WorkingSet:
         inner.sums = whole.sums._replace(v=whole.sums.v[rows])
         # While the set is still changing, precision on it is wasted.
         start, gained = inner.estimate(), False
-        share = T("WS1", 0.3) if left_out else T("WS2", 0.1) if entered > T("WE", 0.01) * len(rows) else 0.0
+        share = 0.3 if left_out else 0.1 if entered > 0.01 * len(rows) else 0.0
         goal = max(share * start.gap, 0.9 * tol * start.primal)
-        for _ in range(int(T("WSN", 2)) if left_out else 30):
+        for _ in range(2 if left_out else 30):
             estimate = inner.advance(tol)
             gained |= estimate.gained
             if estimate.gap <= goal or not estimate.gained or whole.data.meter.exhausted():
                 break
         whole.weights = np.zeros_like(whole.weights)
-        whole.weights[rows], whole.slot, whole.q, whole.last_gain = inner.weights, inner.slot, inner.q, inner.last_gain
+        whole.weights[rows], whole.slot, whole.q, whole.last_gain = (
+            inner.weights,
+            inner.slot,
+            inner.q,
+            inner.last_gain,
+        )
         whole.rescore()
         return self._estimate(estimate)._replace(gained=gained)
 
@@ -84,9 +89,9 @@ class WorkingSet:
             return 0, False
         in_use = np.union1d(np.flatnonzero(whole.weights[:-1] != 0) // data.outputs, job.penalty.free)
         urges[in_use] = np.inf
-        size = max(LEAST_SIZE, int(T("GROW", 2.5) * len(in_use)), int(T("FS", 8) * data.home.n_rows**0.5))
+        size = max(LEAST_SIZE, int(2.5 * len(in_use)), int(8 * data.home.n_rows**0.5))
         # Columns near the threshold come along, so that small changes need no new copy.
-        near = np.flatnonzero(urges > T("NEAR", 0.6))
+        near = np.flatnonzero(urges > 0.6)
         chosen = near if len(near) <= size else np.sort(near[np.argpartition(-urges[near], size)[:size]])
         if not len(chosen):
             chosen = np.array([urges.argmax()])
