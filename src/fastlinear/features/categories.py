@@ -42,11 +42,16 @@ class _Categorical(Feature):
         pairs = zip(self.inputs, key.split(JOINT), strict=False)
         return " & ".join(f"{column}={value}" if value else f"{column} is missing" for column, value in pairs)
 
+    @property
+    def _blanks(self) -> set[str]:
+        """The keys that stand for a missing value."""
+        return {""}
+
     def _one_hot(self, labels: cells.Labels, columns: Array, tally: Tally) -> Entries:
         """Give each row the column of its key, and count the rows that are missing or have none."""
-        if "" in labels.keys or columns.min() < 0:
+        if not (blanks := self._blanks).isdisjoint(labels.keys) or columns.min() < 0:
             counts = np.bincount(labels.codes, minlength=columns.size)
-            empty = ~np.fromiter(map(bool, labels.keys), np.bool_)
+            empty = np.fromiter(map(blanks.__contains__, labels.keys), np.bool_)
             tally.missing[self.label] += int(counts[empty].sum())
             tally.unseen[self.label] += int(counts[(columns < 0) & ~empty].sum())
         return one_hot(columns.astype(np.int32).take(labels.codes))
@@ -138,6 +143,12 @@ class Category(_Categorical):
         if "" in exact and self.na_may_be_missing and not spellings.are_codes(self.levels):
             exact.setdefault("NA", exact[""])
         return exact | {alias: exact[level] for alias, level in self.aliases.items()}
+
+    @cached_property
+    def _blanks(self) -> set[str]:
+        if "NA" in self.positions:
+            return {""} if self.levels[self.positions["NA"]] else {"", "NA"}
+        return {"", "NA"} if self.na_may_be_missing and not spellings.are_codes(self.levels) else {""}
 
     @cached_property
     def _loose_positions(self) -> dict[str, int]:

@@ -23,11 +23,14 @@ MARKERS = frozenset(
     ["", "?", "n/a", "N/A", "N/a", "#n/a", "NaN", "nan", "NULL", "null", "<NA>", r"\N"]
 ).union(SPREADSHEET_ERRORS)
 NO_NUMBER = frozenset(map(str.lower, MARKERS | {"NA", "n.a.", "none", "NaT", "-", "."}))
+SCALES = frozenset(["%", "k", "K", "m", "M", "B", "mn", "bn", "thousand", "million", "billion"])
 TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
 _PLAIN = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 PLAIN_NUMBER = re.compile(_PLAIN)
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}([{0} '\u2019]\d{{3}})+(\{1}\d*)?"
+_THOUSANDS = r"^\D*[1-9]\d{0,2}\.\d{3}\D*$"
+_TWO_READINGS = "has a comma or point that may mark decimals or thousands. Pass decimal=',' or decimal='.'."
 _UNTIDY = r"[^ -~]|^ | $|  |\.0+$"
 
 
@@ -124,6 +127,9 @@ def read_each(
 
 def _spelt_numbers(batch: Batch, name: str, unit: str, cure: str) -> Floats:
     cells, decimal = strings(batch, name), batch.options.decimal
+    if batch.points_in_doubt and decimal is None:
+        for row in np.flatnonzero(arrow.flags(pc.match_substring_regex(cells, _THOUSANDS)))[:1]:
+            raise batch.fault(name, row, _TWO_READINGS)
     if decimal != ",":
         with suppress(pa.ArrowInvalid):
             floats(cells[:256])  # a failing cast is slow, so fail early
@@ -140,12 +146,13 @@ def _spelt_numbers(batch: Batch, name: str, unit: str, cure: str) -> Floats:
 
     def cause(text: str) -> str:
         if any(read_number(text.replace(unit, "", 1), mark) is not None for mark in ".,"):
-            return (
-                "has a comma or point that may mark decimals or thousands. Pass decimal=',' or decimal='.'."
-            )
+            return _TWO_READINGS
         return f"is not a number. Correct the cell{cure}."
 
     numbers[~easy] = read_each(batch, name, strings(batch, name), np.flatnonzero(~easy), read, cause)
+    if unit in SCALES and not np.isnan(numbers[~easy]).all():
+        for row in np.flatnonzero(easy & (numbers != 0))[:1]:
+            raise batch.fault(name, row, f"lacks the {unit} that other cells have. Write them all one way.")
     return numbers
 
 

@@ -31,6 +31,7 @@ class Featuriser:
     exposure: str | None = None
     missing: list[str] | None = None  # the user's own markers, which also hold for the tables to score
     notes: list[str] = field(default_factory=list)  # sentences for the user, such as on an identifier
+    decimal_comma: bool = False  # in training, so that 1.234 is in doubt where a table shows no decimal mark
 
     @cached_property
     def firsts(self) -> list[int]:
@@ -66,14 +67,16 @@ class Featuriser:
                 coef[..., first + feature.width - 1] += coef[..., first] * centres[first]
         return coef, intercept
 
-    def _with_markers(self, batch: Batch) -> Batch:
+    def _as_in_training(self, batch: Batch) -> Batch:
+        if self.decimal_comma and not (batch.typed or batch.options.decimal or batch.points_in_doubt):
+            batch = replace(batch, points_in_doubt=True, memo={})
         if self.missing is None or batch.options.missing is not None:
             return batch
         return replace(batch, options=replace(batch.options, missing=tuple(self.missing)), memo={})
 
     def labelled(self, batch: Batch) -> Batch:
         """Return the rows that have a target, which are those that `transform` keeps for training."""
-        batch = self._with_markers(batch)
+        batch = self._as_in_training(batch)
 
         def without_the_rest() -> Batch | None:
             return None if (present := self.target.is_present(batch)).all() else batch.take(present)
@@ -92,7 +95,7 @@ class Featuriser:
             ([rows], 1) if isinstance(rows, Batch) else (list(rows.batches()), thread_count(rows.n_jobs))
         )
         batches = [
-            batch for batch in map(self.labelled if labelled else self._with_markers, given) if len(batch)
+            batch for batch in map(self.labelled if labelled else self._as_in_training, given) if len(batch)
         ]
         for batch in given:
             batch.require(self.inputs)

@@ -25,12 +25,15 @@ from fastlinear.readers.batch import Batch, shown
 SAMPLE_CELLS = 1000  # that are not missing, for each column
 
 FEW_VALUES = 20
+ANSWERS = frozenset([*cells.TRUTHS, *"yntf01"])
 FIRST_SERIAL, LAST_SERIAL = 40_179, 49_310  # the years 2010 to 2034, as a spreadsheet numbers their days
 
 _WITH_UNIT = re.compile(
     r"[-+(]?(?P<before>[$€£¥₹]|[A-Z]{3} )? ?[-+]?\d[\d,.]*\)?"
     r"(?P<after> ?[%$€£¥₹]| [^\s\d]\S{0,7}|(?:(?<=\.\d)|(?<=\.\d\d))[^\W\d]{1,3})?"
 )
+# A few of these are labels, as 3G and 10th are. Many with the same letters are measurements.
+_WHOLE_WITH_UNIT = re.compile(r"[-+]?\d[\d,.]*(?P<after>[a-z]{1,3}|[KMGT]B?|B|°[CF]?)")
 
 
 @dataclass
@@ -40,11 +43,13 @@ class Sample:
     column: str
     stored: str = ""  # "bool", "int", "float", "date" or "str", if the cells have a type
     is_categorical: bool = False  # by its type
+    decimal_comma: bool = False  # in its table
     size: int = 0
     counts: Counter[str] = field(default_factory=Counter)  # of strings
     numbers: Floats = field(default_factory=lambda: np.empty(0))  # instead, while all cells are plain numbers
 
     def add(self, batch: Batch) -> None:
+        self.decimal_comma |= batch.options.decimal == ","
         start, alone = 0, replace(batch, columns={self.column: batch.column(self.column)})
         while start < len(batch) and self.size < SAMPLE_CELLS:
             self._add_part(alone.take(slice(start, start := start + max(SAMPLE_CELLS, start))))
@@ -122,6 +127,8 @@ def unit_of(values: dict[str, int]) -> str:
     for text, count in values.items():
         if match := _WITH_UNIT.fullmatch(text):
             units[(match["before"] or match["after"] or "").strip()] += count
+        elif len(values) > FEW_VALUES and (match := _WHOLE_WITH_UNIT.fullmatch(text)):
+            units[match["after"]] += count
     del units[""]
     return next((unit for unit, count in units.most_common(1) if 2 * count > sum(values.values())), "")
 
@@ -187,13 +194,14 @@ def _number_notes(sample: Sample) -> Iterator[str]:
             yield identifier_note(name)
 
 
-def _label_notes(sample: Sample, values: dict[str, int]) -> Iterator[str]:
+def _label_notes(sample: Sample, values: dict[str, int], kind: str) -> Iterator[str]:
     """Never let numbers become labels unremarked."""
-    others = [text for text in values if not (_is_number(text) or _WITH_UNIT.fullmatch(text))]
-    if values and _share(values, others) >= 0.25:
+    patterns = (_WITH_UNIT, _WHOLE_WITH_UNIT) if len(values) > FEW_VALUES else (_WITH_UNIT,)
+    others = [text for text in values if not (_is_number(text) or any(p.fullmatch(text) for p in patterns))]
+    if values and (_share(values, others) >= 0.25 or len(values) >= 4 * max(len(others), 1)):
         example = next((text for text in values if not _is_number(text)), min(values))
         yield (
-            f"Column {shown(sample.column)} is read as labels, because cells such as {shown(example)} are "
+            f"Column {shown(sample.column)} is read as {kind}, because cells such as {shown(example)} are "
             "not plain numbers. Correct them if it should hold numbers."
         )
 
@@ -220,8 +228,9 @@ def infer_feature(sample: Sample, spec: FeatureSpec, notes: list[str]) -> Featur
     if values and _is_meant(values, [text for text in values if not _is_date(text)]):
         return date_feature(sample)
     if _is_text(sample.counts):
+        notes += _label_notes(sample, values, "text")
         return Text(column, characters=spec.char_ngrams)
-    notes += _label_notes(sample, values)
+    notes += _label_notes(sample, values, "labels")
     return Category(column)
 
 
@@ -249,8 +258,7 @@ def infer_target(sample: Sample, spec: FeatureSpec, as_labels: bool, own_markers
             return Target(column, "int", task, unit)
     counts = sample.spelt()
     labels = counts.keys() - {"NA"}
-    is_common = counts["NA"] >= 0.2 * counts.total() and cells.TRUTHS.keys().isdisjoint(
-        map(str.lower, labels)
-    )
+    are_answers = all(label.lower() in ANSWERS for label in labels)
+    is_common = counts["NA"] >= 0.2 * counts.total() and not are_answers
     na_is_class = own_markers or spellings.are_codes(labels) or len(labels) < 2 or is_common
     return Target(column, "str", task, na_is_class=na_is_class, case_sensitive=spec.case_sensitive)

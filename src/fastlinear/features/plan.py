@@ -180,7 +180,8 @@ def make_plan(table: Table, spec: FeatureSpec) -> Plan:
         name and table.find(name) for name in (spec.weight, spec.offset, spec.exposure)
     )
     missing = None if table.options.missing is None else list(table.options.missing)
-    return Plan(Featuriser(target, features, weight, offset, exposure, missing, notes))
+    decimal_comma = samples[target_column].decimal_comma
+    return Plan(Featuriser(target, features, weight, offset, exposure, missing, notes, decimal_comma))
 
 
 def learn(table: Table, spec: FeatureSpec) -> Featuriser:

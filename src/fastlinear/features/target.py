@@ -15,6 +15,7 @@ from fastlinear.features.spec import Task
 from fastlinear.readers.batch import Batch, shown
 
 MOST_CLASSES = 10_000
+ENOUGH_ROWS = 50  # for a class with one row to look like a slip
 
 
 @dataclass
@@ -112,8 +113,12 @@ class Target:
             notes.append(f"'NA' is taken for a class of {name}. If it means no value, pass missing=['NA'].")
         if len(classes) < 2:
             raise DataError(
-                f"The target {name} is {shown(classes[0])} in every row. Add rows with other values."
+                f"The target {name} is {shown(classes[0])} in every row that has one. Add rows with other "
+                "values, or pass missing=[''] if a marker such as 'null' is a class."
             )
+        if label_type == "str" and counts.total() >= ENOUGH_ROWS:
+            for label in [label for label in classes if counts[label] == 1][:1]:
+                notes.append(f"Only one row of {name} is {shown(label)}. Correct it, unless that is a class.")
         return replace(self, task="classification", label_type=label_type, classes=classes, slips=slips)
 
     @cached_property

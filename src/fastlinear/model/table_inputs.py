@@ -2,10 +2,10 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, fields, replace
-from itertools import chain, pairwise, starmap
+from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,8 @@ from fastlinear.base.errors import DataError, DataWarning
 from fastlinear.base.threads import thread_count
 from fastlinear.base.wording import counted, listed
 from fastlinear.features import document
-from fastlinear.features.categories import HashedCategory
+from fastlinear.features.categories import Category, HashedCategory
+from fastlinear.features.dates import Date
 from fastlinear.features.featuriser import Featuriser
 from fastlinear.features.kind import Feature, Tally
 from fastlinear.features.numbers import Bins, Number
@@ -48,9 +49,7 @@ class TableInputs:
         refuse_options(request.options, READ_OPTIONS, "scoring a table")
         featuriser = self.featuriser
         needed = [*featuriser.inputs, *[featuriser.target.column] * request.labelled]
-        table = open_table(
-            _by_column(data), ReadOptions(**request.options), expect=needed, n_jobs=request.n_jobs
-        )
+        table = open_table(data, ReadOptions(**request.options), expect=needed, n_jobs=request.n_jobs)
         for name in needed:
             table.find(name)
         keep = table.columns if EVERY_COLUMN in request.keep else list(map(table.find, request.keep))
@@ -82,7 +81,7 @@ class TableInputs:
             yield f"Categories not seen in training contribute nothing: {by_column(unseen)}."
         complete = [feature.label for feature in self.featuriser.features if _was_complete(feature)]
         if holes := {name: tally.missing[name] for name in complete if tally.missing[name]}:
-            yield f"Numbers are missing where training had none, and contribute nothing: {by_column(holes)}."
+            yield f"Values are missing where training had none, and contribute nothing: {by_column(holes)}."
 
     def spans(self) -> Iterator[tuple[Feature, slice]]:
         """Yield each feature with its columns of the matrix."""
@@ -122,29 +121,17 @@ class TableInputs:
 
     @classmethod
     def from_document(cls, stored: dict[str, Any]) -> TableInputs:
-        return cls(document.from_document(stored["featuriser"], stored["arrays"]), stored["missing"])
+        return cls(document.from_document(stored["featuriser"], stored["arrays"]), {**stored["missing"]})
 
 
 def unlabelled_note(count: int, featuriser: Featuriser) -> str:
     return f"Left out {counted(count, 'row')} with no value in the target {shown(featuriser.target.column)}."
 
 
-def _by_column(data: Any) -> Any:
-    """Turn one record or a list of them, as a service receives, into columns. Other data passes through."""
-
-    def is_record(item: Any) -> bool:
-        return isinstance(item, Mapping) and all(
-            isinstance(v, str) or not isinstance(v, Sized) for v in item.values()
-        )
-
-    records = data if isinstance(data, list) else [data]
-    if not records or not all(map(is_record, records)):
-        return data
-    return {name: [record.get(name) for record in records] for name in dict.fromkeys(chain(*records))}
-
-
 def _was_complete(feature: Feature) -> bool:
-    return isinstance(feature, Number | Bins) and not feature.indicator
+    if isinstance(feature, Category):
+        return "" not in feature.levels
+    return isinstance(feature, Number | Bins | Date) and not feature.indicator
 
 
 def _names_at(feature: Feature, places: Array) -> list[str]:

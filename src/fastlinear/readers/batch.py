@@ -15,6 +15,16 @@ from fastlinear.base.errors import DataError
 from fastlinear.readers.arrow import Cells, from_numpy
 from fastlinear.readers.options import ReadOptions
 
+MOST_TABLE_COLUMNS = 100_000
+
+
+def require_width(count: int, source: str) -> None:
+    if count > MOST_TABLE_COLUMNS:
+        raise DataError(
+            f"{source} has {count:,} columns, and the limit for a table is {MOST_TABLE_COLUMNS:,}. "
+            "Pass so many as a matrix, or as LIBSVM text."
+        )
+
 
 @lru_cache(2**16)
 def name_key(name: str) -> str:
@@ -28,7 +38,7 @@ def shown(text: object, limit: int = 60) -> str:
     return repr(text if len(text) <= limit else text[: limit - 3] + "...")
 
 
-def find_column(name: str, columns: Collection[str], source: str) -> str:
+def find_column(name: str, columns: Collection[str], source: str, cure: str = "Check the name.") -> str:
     """Return the column of this name, or else the only one that differs from it in case or spacing."""
     name = str(name)
     if name in columns:
@@ -42,7 +52,7 @@ def find_column(name: str, columns: Collection[str], source: str) -> str:
         )
     listed = ", ".join(shown(column, 30) for column in list(columns)[:20]) + ", ..." * (len(columns) > 20)
     close = difflib.get_close_matches(name, columns, 1, 0.75)
-    cure = f"Did you mean {shown(close[0])}?" if close else "Check the name and the header row."
+    cure = f"Did you mean {shown(close[0])}?" if close else cure
     raise DataError(f"{source} has no column {shown(name)}. Its columns are {listed}. {cure}")
 
 
@@ -75,6 +85,7 @@ class Batch:
     origin: Origin
     options: ReadOptions
     typed: bool = True  # False where the format cannot tell the number 1 from the string "1"
+    points_in_doubt: bool = False  # then 1.234 may have a thousands mark
     memo: dict[Any, Any] = field(default_factory=dict)  # parsed cells, kept from one pass for the next
 
     def __len__(self) -> int:

@@ -5,16 +5,11 @@ over: that reads what is merely untidy, such as mixed line ends, and names the l
 """
 
 import io
-import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
-from itertools import batched, chain, islice
+from itertools import batched, chain, count, islice
 from pathlib import Path
-from typing import Any
-lazy import gzip
-lazy import zlib
-lazy from compression import zstd
 
 import numpy as np
 lazy import duckdb
@@ -23,33 +18,36 @@ lazy import pyarrow.compute as pc
 from fastlinear.base.errors import DataError
 from fastlinear.readers import arrow, duck
 from fastlinear.readers.batch import Batch, Named, shown
-from fastlinear.readers.layout import BrokenQuoteError, Record, find_layout, records
+from fastlinear.readers.layout import LONGEST_LINE, BrokenQuoteError, Record, find_layout, records
+from fastlinear.readers.lines import opened
 from fastlinear.readers.options import ReadOptions
 
 HEAD_CHARACTERS = 2**18
 BUFFER_BYTES = 2**21  # DuckDB holds a few for each thread; a longer row is left to Python
+LEAST_ROWS = 128  # in a batch, since each column of each batch has a fixed cost
 TOTALS = {"total", "totals", "grand total", "sum"}
 
 
-@contextmanager
-def unpacked_text(stream: Any, name: str, encoding: str) -> Iterator[io.TextIOWrapper]:
-    """Unpack and decode a binary stream, and word what goes wrong in reading it."""
-    compression = duck.compression_of(stream.peek(4))
-    if compression != "none":
-        stream = gzip.open(stream) if compression == "gzip" else zstd.open(stream)  # noqa: SIM115
-    text = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, newline="")
-    try:
-        yield text
-    except UnicodeError:
-        raise DataError(
-            f"{name} is not {encoding} text. Save it as UTF-8, or pass its encoding, "
-            "such as encoding='cp1252' or encoding='utf-16'."
-        ) from None
-    except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
-        raise DataError(f"{name} is damaged or cut short: {error}. Copy it again.") from None
-    finally:
-        with suppress(ValueError):
-            text.detach()
+def text_lines(path: Path | str, name: str, encoding: str = "utf-8") -> Iterator[str]:
+    with opened(path) as file:
+        text = io.TextIOWrapper(file, "utf-8-sig" if encoding == "utf-8" else encoding, newline="")
+        try:
+            for number in count(1):
+                if not (line := text.readline(LONGEST_LINE + 1)):
+                    return
+                if len(line) > LONGEST_LINE:
+                    raise DataError(
+                        f"{name}, line {number} is longer than the limit of {LONGEST_LINE:,} characters. "
+                        "Check that the file is a table with a row on each line."
+                    )
+                yield line
+        except UnicodeError:
+            raise DataError(
+                f"{name} is not {encoding} text. Save it as UTF-8, or pass its encoding, "
+                "such as encoding='cp1252' or encoding='utf-16'."
+            ) from None
+        finally:
+            text.detach()  # or it would close standard input
 
 
 class _WrongStartError(Exception):
@@ -86,10 +84,7 @@ class DelimitedFile:
             ]
 
     def _lines(self) -> Iterator[str]:
-        with ExitStack() as stack:
-            stream = sys.stdin.buffer if self.name == "-" else stack.enter_context(self.path.open("rb"))
-            for line in stack.enter_context(unpacked_text(stream, self.name, self.options.encoding)):  # noqa: UP028
-                yield line  # `yield from` would close standard input
+        return text_lines("-" if self.name == "-" else self.path, self.name, self.options.encoding)
 
     def _records(self) -> Iterator[Record]:
         layout = self.layout
@@ -118,6 +113,7 @@ class DelimitedFile:
                 continue
             positions = np.arange(done, done := done + len(cells[0]))
             batch = Batch(dict(zip(self.columns, cells, strict=True)), positions, origin, self.options, False)
+            batch.points_in_doubt = self.layout.points_in_doubt
             if self.layout.has_header and len(self.columns) > 1:
                 _refuse_second_header(batch, self.layout.first_row)
             yield batch
@@ -133,7 +129,7 @@ class DelimitedFile:
                     done += len(cells[0])
                     yield cells
                 return
-        size = max(1, min(rows, 2**17 // len(self.columns)))
+        size = min(rows, max(LEAST_ROWS, 2**17 // len(self.columns)))
         for group in batched(self._fitted(islice(self._records(), done, None)), size, strict=False):
             yield [arrow.from_strings(column) for column in zip(*group, strict=True)]
 
@@ -152,12 +148,10 @@ class DelimitedFile:
     def _sql(self) -> str:
         layout, quote = self.layout, duck.literal(self.layout.quote)
         columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(self.columns)))
-        with self.path.open("rb") as file:
-            compression = duck.compression_of(file.read(4))
         return (
             f"FROM read_csv({duck.path_literal(self.path)}, auto_detect=false, header=false, "
             f"skip={layout.skip}, delim={duck.literal(layout.separator)}, quote={quote}, escape={quote}, "
-            f"columns={{{columns}}}, compression='{compression}', buffer_size={BUFFER_BYTES}, "
+            f"columns={{{columns}}}, buffer_size={BUFFER_BYTES}, "
             "strict_mode=true, hive_partitioning=false)"
         )
 

@@ -10,8 +10,6 @@ lazy import duckdb
 
 from fastlinear.base.threads import thread_count
 
-COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
-
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
@@ -20,10 +18,6 @@ def literal(text: str) -> str:
 def path_literal(path: Path) -> str:
     """Name one local file, which DuckDB must take for neither a pattern nor an address."""
     return literal(glob.escape(str(path.absolute())))
-
-
-def compression_of(start: bytes) -> str:
-    return next((name for magic, name in COMPRESSIONS.items() if start.startswith(magic)), "none")
 
 
 def connect(n_jobs: int | None) -> Any:
@@ -35,13 +29,14 @@ def connect(n_jobs: int | None) -> Any:
         "temp_directory": "",
         "threads": thread_count(n_jobs),
     }
-    return duckdb.connect(config=config)
+    connection = duckdb.connect(config=config)
+    connection.execute("SET enable_progress_bar = false")
+    return connection
 
 
 def query(sql: str, rows: int, n_jobs: int | None) -> Iterator[list[Any]]:
     """Yield the result in order, as lists of columns of at most `rows` cells."""
     with closing(connect(n_jobs)) as connection:
-        connection.execute("SET enable_progress_bar = false")
         for batch in connection.sql(sql).to_arrow_reader(rows):
             yield batch.columns
 
@@ -49,6 +44,5 @@ def query(sql: str, rows: int, n_jobs: int | None) -> Iterator[list[Any]]:
 def describe(sql: str, n_jobs: int | None) -> dict[str, str]:
     """Return the name and type of each column of a query's result."""
     with closing(connect(n_jobs)) as connection:
-        connection.execute("SET enable_progress_bar = false")
         relation = connection.sql(sql)
         return dict(zip(relation.columns, map(str, relation.types), strict=True))

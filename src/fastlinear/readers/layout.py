@@ -12,17 +12,20 @@ from itertools import islice
 from typing import Any
 
 from fastlinear.base.errors import DataError
-from fastlinear.readers.batch import name_key, shown
+from fastlinear.readers.batch import name_key, require_width, shown
 from fastlinear.readers.options import ReadOptions
 
 SEPARATORS = ",\t;|"
 SAMPLE_ROWS = 200
-LONGEST_ROW = 2**26
+LONGEST_LINE = 2**24
+SENTENCE_WORDS = 6
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 # Numbers that can be read in one way only: 1,234 and 1.234 are in neither.
 _DECIMAL_COMMA = re.compile(r"[-+]?((0|\d{4,}),\d+|\d+,(\d\d?|\d{4,})|\d{1,3}([.\s]\d{3})+,\d+)")
-_DECIMAL_POINT = re.compile(r"[-+]?((0|\d{4,})\.\d+|\d+\.(\d\d?|\d{4,})|\d{1,3}(,\d{3})+\.\d+)")
+_DECIMAL_POINT = re.compile(r"[-+]?((0|\d{4,})\.\d+|\d+\.(\d\d?|\d{4,})|\d{1,3}(,\d{3})+(\.\d+|,\d{3}))")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+_HUNDREDS = re.compile(r"[-+]?[1-9]\d{1,2}")
 
 type Record = tuple[int, list[str]]  # the lines before a row, and its cells
 
@@ -37,6 +40,7 @@ class Layout:
     has_header: bool
     titles: tuple[str, ...]  # the lines above the table that are not empty
     decimal: str | None
+    points_in_doubt: bool  # there is no sign of the decimal mark, but some that 1.234 is above a thousand
     padded: bool  # spaces stand between separators and quotes
 
 
@@ -46,7 +50,7 @@ class BrokenQuoteError(Exception):
 
 def records(lines: Iterable[str], separator: str, quote: str, one_column: bool = False) -> Iterator[Record]:
     """Yield the rows that are not blank. With `one_column`, a pair of quotes is a row."""
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
     reader = csv.reader(
         lines,
@@ -140,6 +144,28 @@ def _decimal_mark(rows: list[Record], separator: str) -> str | None:
     return "." if not comma else "," if separator != "," else None
 
 
+def _mixes_thousands(rows: list[Record]) -> bool:
+    """Tell whether a column holds both 950 and 1.250, and no point that is not followed by three digits."""
+    for column in zip(*(cells for _, cells in rows), strict=False):
+        pointed = {cell.strip() for cell in column if "." in cell}
+        if pointed and all(map(_THOUSANDS.fullmatch, pointed)) and any(map(_HUNDREDS.fullmatch, column)):
+            return True
+    return False
+
+
+def _refuse_data_as_header(rows: list[Record], expected: set[str], source: str) -> None:
+    """In a file without a header, naming the first row's class as the target would lose that row."""
+    (before, header), *body = rows
+    if any(cell.count(" ") + 1 >= SENTENCE_WORDS or _DECIMAL_POINT.fullmatch(cell) for cell in header):
+        for place, name in enumerate(header):
+            repeats = (cells[place : place + 1] == [name] for _, cells in body)
+            if name_key(name) in expected and sum(repeats) > 1 and len(expected) == 1:
+                raise DataError(
+                    f"{source}, line {before + 1} looks like data, as {shown(name)} is a value further down "
+                    f"too. Pass target='column{place}', or header=True if that line is the header."
+                )
+
+
 def _names(cells: list[str], source: str) -> tuple[str, ...]:
     names = tuple(cell.strip() or f"column{index}" for index, cell in enumerate(cells))
     name, count = Counter(names).most_common(1)[0]
@@ -163,6 +189,7 @@ def find_layout(lines: list[str], options: ReadOptions, expect: Collection[str],
         cause = "opens a quote that it never closes" if quote and quote in "".join(lines) else "is empty"
         raise DataError(f"{source} {cause}. Export the table again.")
 
+    require_width(max(len(cells) for _, cells in rows), source)
     top, header = _header_position(rows, expected), options.header is not False
     if top is None:
         top = _first_full_row(rows)
@@ -172,7 +199,10 @@ def find_layout(lines: list[str], options: ReadOptions, expect: Collection[str],
             header = not by_position and 2 * numbers <= len(rows[top][1])
         if not header:  # a sparse first row is still a row
             top = next(index for index, (_, cells) in enumerate(rows) if len(cells) == len(rows[top][1]))
+    elif options.header is None:
+        _refuse_data_as_header(rows[top:], expected, source)
     before, cells = rows[top]
+    decimal = options.decimal or _decimal_mark(rows[top:], separator)
     return Layout(
         separator,
         quote,
@@ -181,7 +211,8 @@ def find_layout(lines: list[str], options: ReadOptions, expect: Collection[str],
         first_row=tuple(map(str.strip, cells)),
         has_header=header,
         titles=tuple(lines[line].strip() for line, _ in rows[:top]),
-        decimal=options.decimal or _decimal_mark(rows[top:], separator),
+        decimal=decimal,
+        points_in_doubt=not decimal and separator != "," and _mixes_thousands(rows[top + header :]),
         padded=bool(quote) and _is_padded(lines, separator, quote),
     )
 

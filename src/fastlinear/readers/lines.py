@@ -47,7 +47,7 @@ def lines_before(source: Source) -> int:
 
 def byte_ranges(path: str | os.PathLike[str], count: int) -> list[Source]:
     """Split a file into `count` sources that hold each line once. A compressed file stays whole."""
-    with _opened(path) as file:
+    with opened(path) as file:
         if not isinstance(file, io.BufferedReader) or not file.seekable():
             return [path]
         size = file.seek(0, os.SEEK_END)
@@ -80,12 +80,12 @@ def _near_limit(length: int) -> bool:
 
 def _pieces(source: Source) -> Iterator[bytes]:
     if not isinstance(source, ByteRange):
-        with _opened(source) as file:
+        with opened(source) as file:
             read = file.read1 if isinstance(file, io.BufferedReader) else file.read
             while piece := read(CHUNK_BYTES):
                 yield piece
         return
-    with _opened(source.path) as file:
+    with opened(source.path) as file:
         if source.start:
             file.seek(source.start - 1)
             file.readline(LONGEST_LINE + 2)
@@ -96,7 +96,8 @@ def _pieces(source: Source) -> Iterator[bytes]:
 
 
 @contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[Any]:
+def opened(path: str | os.PathLike[str]) -> Iterator[Any]:
+    """Yield the bytes of a file or of standard input, unpacked, and word what goes wrong in reading them."""
     try:
         with ExitStack() as stack:
             if path == STANDARD_INPUT:

@@ -15,12 +15,11 @@ from typing import Any, Protocol, Self
 
 from fastlinear.base.arrays import Array
 from fastlinear.base.errors import DataError
-from fastlinear.readers import duck
-from fastlinear.readers.batch import Batch, find_column
+from fastlinear.readers.batch import Batch, find_column, require_width
 from fastlinear.readers.delimited import DelimitedFile
 from fastlinear.readers.options import ReadOptions
 from fastlinear.readers.parts import LazyFrame, is_lazy
-from fastlinear.readers.typed import Frame, JsonLinesFile, ParquetFile
+from fastlinear.readers.typed import Frame, JsonLinesFile, ParquetFile, by_column
 
 BATCH_ROWS = 2**16
 BATCH_CELLS = 2**21
@@ -64,6 +63,9 @@ class Table:
 
     def find(self, name: str) -> str:
         """Return the table's spelling of a name, or raise a DataError that lists its columns."""
+        if isinstance(source := self.sources[0], DelimitedFile) and source.layout.has_header:
+            cure = "If the first line is data, pass header=False and name columns column0, column1, ..."
+            return find_column(name, self.columns, self.name, f"Check the name. {cure}")
         return find_column(name, self.columns, self.name)
 
     def batches(self, rows: int = BATCH_ROWS) -> Iterator[Batch]:
@@ -128,7 +130,7 @@ def _open_file(
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise DataError(f"{path} is a workbook or a zip archive. Save the table as CSV or Parquet.")
     if start.startswith(b'{"') or {".json", ".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes[-2:])):
-        return JsonLinesFile(path, options, duck.compression_of(start), n_jobs)
+        return JsonLinesFile(path, options, n_jobs)
     return DelimitedFile(path, options, expect)
 
 
@@ -137,6 +139,8 @@ def open_table(
 ) -> Table:
     """Open a path, a glob, a folder, a pandas, Polars or Arrow table, a dict of columns, or a list of those.
 
+    One record, or a list of them, is a table too.
+
     `expect` holds names that the table should have: the target, or a model's columns. They show where the
     header is in a file that has a title above it, and that there is none if they are like "column0".
     """
@@ -144,6 +148,7 @@ def open_table(
         return data
     options = options or ReadOptions()
     sources: list[Source] = []
+    data = by_column(data)
     for item in data if isinstance(data, list | tuple) else [data]:
         if not is_path(item):
             sources.append((LazyFrame if is_lazy(item) else Frame)(item, options))
@@ -155,4 +160,6 @@ def open_table(
             raise DataError(f"{error.filename or item} cannot be read: {error.strerror}.") from None
     if not sources:
         raise DataError("No table was given. Pass a path or a frame.")
+    for source in sources:
+        require_width(len(source.columns), source.name)
     return Table(sources, options, n_jobs)

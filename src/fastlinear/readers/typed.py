@@ -3,8 +3,9 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sized
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ lazy import pyarrow as pa
 from fastlinear.base.errors import DataError
 from fastlinear.readers import arrow, duck
 from fastlinear.readers.batch import Batch, Named, shown
-from fastlinear.readers.delimited import unpacked_text
+from fastlinear.readers.delimited import text_lines
 from fastlinear.readers.options import ReadOptions
 
 
@@ -69,12 +70,10 @@ class ParquetFile(_QueriedFile):
 class JsonLinesFile(_QueriedFile):
     format = "JSON Lines"
 
-    def __init__(self, path: Path, options: ReadOptions, compression: str, n_jobs: int | None) -> None:
+    def __init__(self, path: Path, options: ReadOptions, n_jobs: int | None) -> None:
         super().__init__(path, options)
         self.path = path.absolute()
-        source = (
-            f"{duck.path_literal(path)}, compression='{compression}', records=true, hive_partitioning=false"
-        )
+        source = f"{duck.path_literal(path)}, records=true, hive_partitioning=false"
         every_key = (
             "sample_size=-1, maximum_depth=2, field_appearance_threshold=0, map_inference_threshold=-1"
         )
@@ -100,17 +99,39 @@ class JsonLinesFile(_QueriedFile):
                     raise DataError(f"{self.name} has the key {shown(key)} in two letter cases. Respell one.")
 
     def _explain(self) -> None:
-        with self.path.open("rb") as file, unpacked_text(file, self.name, "utf-8") as lines:
-            for number, line in enumerate(lines, 1):
-                with suppress(ValueError, RecursionError):
-                    if line.isspace() or isinstance(json.loads(line), dict):
-                        continue
-                if number == 1 and line.startswith("["):  # DuckDB reads an array of objects too
-                    return
-                raise DataError(
-                    f"{self.name}, line {number}: {shown(line.strip())} is not a JSON object. "
-                    "Correct the line, or remove it."
-                )
+        for number, line in enumerate(text_lines(self.path, self.name), 1):
+            with suppress(ValueError, RecursionError):
+                if line.isspace() or isinstance(json.loads(line), dict):
+                    continue
+            if number == 1 and line.startswith("["):  # DuckDB reads an array of objects too
+                return
+            raise DataError(
+                f"{self.name}, line {number}: {shown(line.strip())} is not a JSON object. "
+                "Correct the line, or remove it."
+            )
+
+
+def _is_record(item: Any) -> bool:
+    return isinstance(item, Mapping) and all(
+        isinstance(cell, str) or not isinstance(cell, Sized) for cell in item.values()
+    )
+
+
+def by_column(data: Any) -> Any:
+    """Turn one record or a list of them, as a service receives, into columns. Other data passes through."""
+    records = data if isinstance(data, list) else [data]
+    if not records or not all(map(_is_record, records)):
+        return data
+    return {name: [record.get(name) for record in records] for name in dict.fromkeys(chain(*records))}
+
+
+def _from_objects(cells: Any) -> Any:
+    """A list whose objects are of several types becomes the strings that a CSV file would hold."""
+    if not isinstance(cells, list | tuple):
+        return cells
+    with suppress(pa.ArrowException, OverflowError):
+        return pa.array(cells, from_pandas=True)
+    return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 
 
 def _from_pandas(series: Any) -> arrow.Cells:
@@ -127,6 +148,8 @@ def _arrow_table(frame: Any) -> Any:
     if pandas and isinstance(frame, pandas.DataFrame):
         return pa.table([_from_pandas(series) for _, series in frame.items()], list(map(str, frame.columns)))
     try:
+        if isinstance(frame, Mapping):
+            return pa.table(list(map(_from_objects, frame.values())), list(map(str, frame)))
         return pa.table(frame.collect() if hasattr(frame, "collect") else frame)
     except (TypeError, ValueError) as error:
         raise DataError(

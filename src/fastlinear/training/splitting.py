@@ -82,6 +82,10 @@ class Splitting:
     ) -> tuple[Home, list[folds.Split]]:
         """Deal the rows to train on into folds, and return the splits between them."""
         count = self.cv or CALIBRATION_FOLDS
+        if self.cv and self.cv > (rows := home.n_rows - (0 if held is None else int(held.sum()))):
+            raise DataError(
+                f"cv={self.cv} needs a row for each fold, but there are {rows:,}. Use fewer folds."
+            )
         if keys is None:
             return home.view(folds.RandomFolds(count, self.seed, classifies)), folds.k_fold(count)
         fold, trained = np.zeros(keys.size, folds.FOLD_TYPE), slice(None) if held is None else ~held
