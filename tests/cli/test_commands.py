@@ -204,3 +204,11 @@ def test_a9a_is_certified_and_accurate():
     trained = strict_json(run("train --json -o m", SHARED_DATA / "a9a.gz").stdout)
     assert (trained["rows"], trained["features"], trained["certificate"]["converged"]) == (32_561, 123, True)
     assert strict_json(run("evaluate --json m", SHARED_DATA / "a9a.t.gz").stdout)["accuracy"] >= 0.848
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize(
+    "line", ["train shop.csv --target y -o", "export shop.model", "inspect shop.model --coefficients"]
+)
+def test_every_result_reports_a_full_disk(line):
+    assert run(line, "/dev/full", status=1).stderr.endswith("Error: /dev/full: No space left on device.\n")

@@ -106,3 +106,10 @@ def test_transform_function_is_replayed(halve):
     assert_allclose(model.predict(DATA).Score, rx.rx_fast_linear("bought ~ age", DATA).predict(DATA).Score)
     with pytest.raises(ValueError, match="transform_function"):
         model.to_model()
+
+
+def test_a_copied_column_of_mixed_types_is_written(tmp_path):
+    frame = pd.DataFrame({"y": [0, 1], "x": [1, 2], "key": [7, "a"]})
+    model = rx.rx_fast_linear("y ~ x", frame, l2_weight=1, verbose=0)
+    rx.rx_predict(model, frame, tmp_path / "out.csv", extra_vars_to_write=["key"])
+    assert pd.read_csv(tmp_path / "out.csv").key.tolist() == ["7", "a"]

@@ -137,11 +137,11 @@ def read_archive(path: FilePath, kind: str) -> dict[str, Any]:
 
 
 @contextmanager
-def reporting_damage(path: FilePath, kind: str) -> Iterator[None]:
+def reporting_damage(path: FilePath, kind: str, but: type[Exception] = ModelFileError) -> Iterator[None]:
     """Turn any failure to make sense of a file's contents into one plain error."""
     try:
         yield
-    except ModelFileError, MemoryError, ImportError:
+    except ModelFileError, MemoryError, ImportError, but:
         raise
     except Exception as error:
         cause = "it is cut short" if "not a zip" in str(error) else f"{type(error).__name__}: {error}"

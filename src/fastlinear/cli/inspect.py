@@ -5,9 +5,10 @@ import click
 from fastlinear.cli import options
 from fastlinear.cli.report import show_coefficients, show_summary
 from fastlinear.cli.terminal import show_json
+lazy from fastlinear.base.archive import reporting_damage
 lazy from fastlinear.model import plots, predictions
 lazy from fastlinear.model.destinations import check_destination, check_distinct
-lazy from fastlinear.model.file import load, read_summary
+lazy from fastlinear.model.file import KIND, load, read_summary
 lazy from fastlinear.model.output import write_rows
 
 
@@ -45,5 +46,6 @@ def inspect(model_path: str, top: int | None, table: str | None, plot: str | Non
     if as_json:
         show_json(summary)
     else:
-        show_summary(summary)
-        show_coefficients(summary, summary["largest"])
+        with reporting_damage(model_path, KIND, but=OSError):
+            show_summary(summary)
+            show_coefficients(summary, summary["largest"])

@@ -15,6 +15,7 @@ from fastlinear.microsoftml.refusals import refuse
 from fastlinear.readers.batch import shown
 from fastlinear.readers.options import ReadOptions
 from fastlinear.readers.tables import Table, open_table
+from fastlinear.readers.typed import arrow_table
 lazy from fastlinear.model.destinations import check_destination
 lazy from fastlinear.model.output import write_rows
 
@@ -85,5 +86,8 @@ def check_output(path: Any, overwrite: bool) -> None:
 
 def deliver(frame: Frame, path: Any) -> Frame:
     if path is not None:
-        write_rows([pa.RecordBatch.from_pandas(frame, preserve_index=False)], path)
+        table = arrow_table(frame)
+        write_rows(
+            [pa.record_batch([cells.combine_chunks() for cells in table.columns], schema=table.schema)], path
+        )
     return frame

@@ -5,7 +5,7 @@ rx_fast_linear, regression  mean (s - y)^2 + l2_weight (|w|^2 / 2 + l1_weight |w
 rx_logistic_regression      (sum of log losses + l2_weight |w|^2 / 2 + l1_weight |w|_1) / rows
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,7 +25,7 @@ lazy from fastlinear.kernels.products import scores
 lazy from fastlinear.selection.held_out import Scored
 lazy from fastlinear.selection.platt import fit_sigmoids
 lazy from fastlinear.solvers.fit import fit
-lazy from fastlinear.training.fitting import RECORDED
+lazy from fastlinear.training.fitting import solved_model
 
 
 def automatic_l2(method: str, rows: int) -> float:
@@ -83,18 +83,12 @@ def solve(vectors: Vectors, examples: Examples, target: Target, settings: Settin
     if target.classes and settings.loss != "logistic":
         found = scores(Z, solution.coef, solution.intercept, settings.n_jobs)
         platt = np.array(fit_sigmoids(Scored(y, found, np.ones(y.size)), settings.n_jobs))
-    model = Model(
-        TableInputs(replace(vectors.featuriser, target=target)),
-        weights / examples.scales,
-        solution.intercept if settings.fit_intercept else solution.coef[:, -1].copy(),
-        solution.loss.name,
-        solution.loss.parameters,
-        target.labels() if target.classes else None,
+    inputs = TableInputs(replace(vectors.featuriser, target=target))
+    model = replace(
+        solved_model(inputs, target.labels() if target.classes else None, solution, settings),
+        coef=weights / examples.scales,
+        intercept=solution.intercept if settings.fit_intercept else solution.coef[:, -1].copy(),
         rows=y.size,
-        settings={"l2": solution.l2, "l1": solution.l1}
-        | {name: getattr(settings, name) for name in RECORDED},
-        certificate=solution.certificate,
-        history=list(map(asdict, solution.history)),
         platt=platt,
     )
     return Fitted(vectors, examples.scales, weights, model)

@@ -1,5 +1,6 @@
 """The model file, as docs/model-format.md describes it."""
 
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ lazy from fastlinear.model.inputs import PlainInputs
 lazy from fastlinear.model.model import Model
 lazy from fastlinear.model.table_inputs import TableInputs
 lazy from fastlinear.problem.losses import named_loss
+lazy from fastlinear.solvers.job import MOST_WEIGHTS
 
 KIND = "model"
 SUMMARISED = "loss", "loss_parameters", "rows", "settings", "cv", "held_out", "notes"
@@ -53,6 +55,7 @@ def load(path: FilePath) -> Model:
             **{name: content[name] for name in ("history", "platt", "learner_state")},
         )
         _check(model)
+        _check_report(model)
     return model
 
 
@@ -60,14 +63,14 @@ def read_summary(path: FilePath) -> dict[str, Any]:
     """Return `load(path).summary` without loading what scoring needs."""
     content = read_archive(path, KIND)
     with reporting_damage(path, KIND):
-        return content["summary"]
+        return dict(content["summary"])
 
 
 def _coef(content: dict[str, Any], n_features: int) -> Floats:
     if content["columns"] is None:
         return content["coef"]
-    if n_features > MOST_COLUMNS:
-        raise ValueError(f"it claims {n_features:,} features")
+    if n_features > MOST_COLUMNS or len(content["coef"]) * n_features > MOST_WEIGHTS:
+        raise ValueError(f"it claims {len(content['coef']):,} x {n_features:,} weights")
     coef = np.zeros((len(content["coef"]), n_features))
     coef[:, content["columns"]] = content["coef"]
     return coef
@@ -80,5 +83,22 @@ def _check(model: Model) -> None:
     fitting = model.coef.shape == (outputs, model.inputs.n_features) and model.intercept.shape == (outputs,)
     if not fitting or (model.platt is not None and model.platt.shape != (2, outputs)):
         raise ValueError("its weights do not fit its features and classes")
+    for weights in model.coef, model.intercept, *[model.platt] * (model.platt is not None):
+        if weights is None or weights.dtype != np.float64 or not np.isfinite(weights).all():
+            raise ValueError("its weights are not finite numbers")
+    if model.classes is not None and (model.classes.ndim != 1 or np.unique(model.classes).size != n_classes):
+        raise ValueError("its classes are not distinct labels")
+    if isinstance(model.inputs, PlainInputs):
+        text, width = model.inputs.text_format, model.coef.shape[1]
+        if text and not (text.n_columns in (None, width) and getattr(text, "base", 0) in (None, 0, 1)):
+            raise ValueError("its weights do not fit its format")
+    elif model.inputs.featuriser.target.classes != ([] if model.classes is None else model.classes.tolist()):
+        raise ValueError("its target does not fit its classes")
     if named_loss(model.loss, **model.loss_parameters).classifies != (n_classes > 1):
         raise ValueError("its loss does not fit its classes")
+
+
+def _check_report(model: Model) -> None:
+    numbers = [model.rows, *(astuple(model.certificate) if model.certificate else ())]
+    if not all(isinstance(number, int | float) for number in numbers):
+        raise ValueError("its count of rows or its certificate is not numbers")

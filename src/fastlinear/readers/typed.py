@@ -143,7 +143,7 @@ def _from_pandas(series: Any) -> arrow.Cells:
     return pa.array(series.astype(object).map(str).where(series.notna()), pa.string(), from_pandas=True)
 
 
-def _arrow_table(frame: Any) -> Any:
+def arrow_table(frame: Any) -> Any:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(frame, pandas.DataFrame):
         return pa.table([_from_pandas(series) for _, series in frame.items()], list(map(str, frame.columns)))
@@ -169,7 +169,7 @@ class Frame:
     name = "The table"
 
     def __init__(self, frame: Any, options: ReadOptions) -> None:
-        self.table, self.options = _arrow_table(frame), options
+        self.table, self.options = arrow_table(frame), options
         self.columns: list[str] = self.table.column_names
         self.notes: list[str] = []
         for name, count in Counter(self.columns).most_common(1):

@@ -12,7 +12,7 @@ from fastlinear.base.errors import SettingsError
 from fastlinear.base.wording import listed
 from fastlinear.model.inputs import Inputs
 from fastlinear.model.model import Model
-from fastlinear.solvers.fit import fit
+from fastlinear.solvers.fit import Solution, fit
 from fastlinear.solvers.settings import Settings
 from fastlinear.training.loading import TrainingRows
 from fastlinear.training.recipe import Recipe
@@ -47,19 +47,9 @@ def fit_model(rows: TrainingRows, recipe: Recipe, checkpoint: FilePath | None = 
     else:
         solution = fit(home, settings, n_classes)
 
-    model = Model(
-        rows.inputs,
-        solution.coef,
-        solution.intercept,
-        solution.loss.name,
-        solution.loss.parameters,
-        rows.classes,
+    model = replace(
+        solved_model(rows.inputs, rows.classes, solution, settings),
         rows=home.n_rows - (0 if rows.held is None else int(rows.held.sum())),
-        settings={"l2": solution.l2, "l1": solution.l1}
-        | {name: getattr(settings, name) for name in RECORDED}
-        | {"solver": settings.solver if isinstance(settings.solver, str) else asdict(settings.solver)},
-        certificate=solution.certificate,
-        history=list(map(asdict, solution.history)),
         cv=cv,
         platt=np.array(platt_scaling(home, settings, n_classes, solution, splits)) if calibrated else None,
         notes=rows.notes,
@@ -67,6 +57,21 @@ def fit_model(rows: TrainingRows, recipe: Recipe, checkpoint: FilePath | None = 
     if held_out is None:
         return model
     return replace(model, held_out=measure(model, Scored(*scored_rows(held_out, solution)).checked()))
+
+
+def solved_model(inputs: Inputs, classes: Array | None, solution: Solution, settings: Settings) -> Model:
+    recorded = {name: getattr(settings, name) for name in RECORDED}
+    return Model(
+        inputs,
+        solution.coef,
+        solution.intercept,
+        solution.loss.name,
+        solution.loss.parameters,
+        classes,
+        settings={"l2": solution.l2, "l1": solution.l1} | recorded,
+        certificate=solution.certificate,
+        history=list(map(asdict, solution.history)),
+    )
 
 
 def _settings(rows: TrainingRows, recipe: Recipe) -> Settings:
