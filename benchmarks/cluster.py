@@ -86,9 +86,9 @@ def main() -> int:
     for name in sys.argv[1:] or ["dense", "clicks"]:
         X, y = dense() if name == "dense" else clicks.load()
         model = FastLinearClassifier(fit_intercept=name == "dense", n_jobs=2)
-        threaded = seconds(partial(model.fit, X, y))
+        threaded = seconds(partial(model.fit, X, y), 2)
         with two_workers() as cluster, Client(cluster) as client:
-            ours = seconds(partial(model.fit, *spread(client, X, y)))
+            ours = seconds(partial(model.fit, *spread(client, X, y)), 2)
         assert model.certificate_.converged
         cells = name, f"{ours:.2f}", f"{model.history_[-1].passes:.0f}"
         goal = f"at most {MOST_SLOWDOWN:g}" if name == "clicks" else ""

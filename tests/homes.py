@@ -39,6 +39,6 @@ def on_cluster(block, client, n_blocks=4):
 @contextmanager
 def started(n_workers=2, **options):
     """A client of a cluster on loopback. Workers that are threads share this process's compiled kernels."""
-    with local_cluster(n_workers, **{"processes": False, "protocol": "tcp"} | options) as cluster:
-        with cluster.get_client() as client:
-            yield client
+    options = {"processes": False, "protocol": "tcp"} | options
+    with local_cluster(n_workers, **options) as cluster, cluster.get_client() as client:
+        yield client

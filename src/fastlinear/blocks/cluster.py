@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import cycle
 from typing import Any
 
 lazy import distributed
@@ -163,12 +164,11 @@ class Cluster:
 
     def spread(self, function: Callable[..., Any], parts: Sequence[Any], *arguments: Any) -> list[Any]:
         """Start function(part, *arguments) for each part, on the workers in turn."""
-        turns = [address for address, threads in self.workers().items() for _ in range(threads)]
-        turns = sorted(enumerate(turns), key=lambda turn: turn[0] - turns.index(turn[1]))
-        return [
-            self.submit(function, part, *arguments, near=turns[k % len(turns)][1])
-            for k, part in enumerate(parts)
+        workers = self.workers()
+        turns = [
+            at for turn in range(max(workers.values())) for at, threads in workers.items() if turn < threads
         ]
+        return [self.submit(function, part, *arguments, near=at) for part, at in zip(parts, cycle(turns))]
 
     def results(self, futures: Sequence[Any]) -> list[Any]:
         """Wait for tasks, and return their results or raise the first one's error."""

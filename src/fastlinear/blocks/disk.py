@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import zip_longest
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -105,7 +105,7 @@ class DiskHome:
         if self.allowance is None:
             visiting = (MINGLED_BLOCKS + 2) * self.n_lanes * self.budget.block_bytes
             spare = self.budget.total - resident_bytes() - visiting - RESERVE - COLUMN_BYTES * self.n_columns
-            self.allowance = _Allowance(int(0.8 * spare))
+            self.allowance = _Allowance(spare // 2)  # the allocator holds on to more than is in use
         return self.allowance
 
 
@@ -176,7 +176,7 @@ class _WatchedBlock(Block):
     to_fetch: list[Extent]
 
     @property
-    def X(self) -> Matrix:  # type: ignore[override]
+    def X(self) -> Matrix:
         while self.to_fetch:
             self.to_fetch.pop(0).read_ahead()
         return self[0]
@@ -227,7 +227,7 @@ class _Lane:
     def _parts(self, at_once: int) -> Iterator[Part]:
         count = -(-len(self.numbers) // at_once)
         windows = [self.numbers[first::count] for first in range(count)]
-        for window, coming in zip_longest(windows, windows[1:], fillvalue=[]):
+        for window, coming in pairwise([*windows, []]):
             stop_if_cancelled()
             parts = [self._part(number, coming[turn : turn + 1]) for turn, number in enumerate(window)]
             yield from in_turns(parts)

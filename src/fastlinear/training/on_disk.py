@@ -63,8 +63,9 @@ def _text_rows(data: Any, recipe: Recipe, budget: Budget) -> tuple[TrainingRows,
 def _matrix_rows(data: Any, recipe: Recipe, budget: Budget) -> tuple[TrainingRows, Cache]:
     inputs, block = loading.open_matrix(data, recipe)
     classes, y = loading.coded(block.y, recipe.task)
+    n_classes = 0 if classes is None else classes.size
     check_rows(block.X, 0, y.size, np.empty(y.size))  # while rows still have their own numbers
-    cache = write_cache([block._replace(y=y)], budget.block_bytes, budget.folder, lambda: np.size(classes))
+    cache = write_cache([block._replace(y=y)], budget.block_bytes, budget.folder, lambda: n_classes)
     notes = loading.doubts(y, classes, recipe)
     return TrainingRows(inputs, classes, DiskHome(cache.blocks, budget), notes=notes), cache
 
