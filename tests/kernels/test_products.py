@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fastlinear.kernels.gram import NARROW, add_gram_by_pairs, add_gram_by_tiles, add_moments, mirrored
+from fastlinear.kernels.gram import NARROW, add_gram_by_pairs, add_gram_by_tiles, add_moments, centred
 from fastlinear.kernels.matrix import as_matrix
 from fastlinear.kernels.products import matmul, rmatmul, scores
 from fastlinear.kernels.sampling import sample_by_size, shuffled
@@ -48,11 +48,13 @@ def test_moments_and_gram_matrices_match_numpy(store):
             places[chosen] = np.arange(len(chosen))
             for add in [add_gram_by_tiles, add_gram_by_pairs][: 1 + (store is not np.asarray)]:
                 shift = rng.normal(size=len(chosen)) * (add is add_gram_by_tiles)
-                u = np.c_[(X[:, chosen] - shift) * scale, np.ones(150)][rows]
+                taken = X[rows][:, chosen]
                 add(matrix, rows, h[rows, 0], places, shift, scale, gram := np.zeros((len(chosen) + 1,) * 2))
-                np.testing.assert_allclose(
-                    mirrored(gram, add is add_gram_by_pairs), u.T * h[rows, 0] @ u, atol=1e-10
-                )
+                mass, mean, about_mean = centred(gram, add is add_gram_by_pairs, scale)
+                assert mass == pytest.approx(h[rows, 0].sum())
+                np.testing.assert_allclose(mean + shift, np.average(taken, 0, h[rows, 0]), atol=1e-12)
+                covariance = np.cov(taken.T, aweights=h[rows, 0], ddof=0)
+                np.testing.assert_allclose(about_mean / mass, np.atleast_2d(covariance), atol=1e-12)
 
 
 @pytest.mark.parametrize("n", [1, 2, 5, 64, 65, 1000])

@@ -1,4 +1,4 @@
-"""Problems large enough to reach each method: samples, conjugate gradients, working sets, lanes, hand-over."""
+"""Problems that reach each method: samples, conjugate gradients, working sets, lanes, hand-over."""
 
 import numpy as np
 import pytest

@@ -23,6 +23,7 @@ class MemoryHome:
         self.n_entries = block.X.values.size
         self.dense = isinstance(block.X, Dense)
         self.n_lanes = thread_count(n_jobs)
+        self.part_rows = max(1, PART_ENTRIES * self.n_rows // (self.n_entries + 8 * self.n_rows + 1))
 
     @contextmanager
     def workspace(self) -> Iterator[_Workspace]:
@@ -45,6 +46,8 @@ class _Workspace:
         combine: Callable[[T, T], T] = add,
         lanes: int | None = None,
     ) -> T:
+        if lanes == 1:
+            return task(_Lane(self, 0, 1), *arguments)
         count = max(1, min(lanes or self.home.n_lanes, self.home.n_lanes, self.home.n_rows))
 
         def fold(first: int, last: int) -> T:
@@ -65,8 +68,8 @@ class _Lane:
 
     def __iter__(self) -> Iterator[Part]:
         workspace, home = self.workspace, self.workspace.home
-        first, last = (home.n_rows * edge // self.count for edge in (self.index, self.index + 1))
-        step = max(1, PART_ENTRIES * home.n_rows // (home.n_entries + 8 * home.n_rows + 1))
+        first, last = home.n_rows * self.index // self.count, home.n_rows * (self.index + 1) // self.count
+        step = home.part_rows
         for start in range(first, last, step):
             stop_if_cancelled()
             yield Part(home.block, start, min(start + step, last), workspace.state, workspace.scratch)

@@ -126,7 +126,7 @@ def _scaled_sq_norm(X: Any, i: Any, shift: Any, scale: Any) -> Function:
 def add_gram_by_tiles(
     X: Matrix, rows: Array, h: Floats, places: Array, shift: Floats, scale: Floats, gram: Array
 ) -> None:
-    """Add the sum over `rows` of h u u' to `gram`, in its precision. Finish with `mirrored`.
+    """Add the sum over `rows` of h u u' to `gram`, in its precision. Finish with `centred`.
 
     u holds (x - shift) * scale for the chosen columns, then 1. `places` gives each column of X its
     place in u, or -1.
@@ -239,19 +239,24 @@ def add_gram_by_pairs(
         _add_pairs(X, rows[chosen], h[chosen], places, shift, scale, gram, *found)
 
 
-def mirrored(gram: Array, by_pairs: bool) -> Floats:
-    """Return the whole symmetric matrix."""
-    if not by_pairs and not (len(gram) <= NARROW and gram.dtype == np.float64):
-        return gram.astype(np.float64, copy=False)
-    _mirror(gram, by_pairs)
-    return gram
+def centred(gram: Array, by_pairs: bool, scale: Floats) -> tuple[float, Floats, Floats]:
+    """Return the sum of h, the means of x - shift, and the Gram matrix about the means, all unscaled."""
+    width = len(scale)
+    mean, matrix = np.empty(width), np.empty((width, width))
+    _centre(gram.astype(np.float64, copy=False), by_pairs, 1 / scale, mean, matrix)
+    return float(gram[-1, -1]), mean, matrix
 
 
 @kernel
-def _mirror(gram: Floats, both_sides: bool) -> None:
-    for i in range(len(gram)):
-        for j in range(i):
-            gram[i, j] = gram[j, i] = gram[j, i] + gram[i, j] if both_sides else gram[j, i]
+def _centre(gram: Floats, both_sides: bool, size: Floats, mean: Floats, matrix: Floats) -> None:
+    width, mass = size.size, gram[-1, -1]
+    for i in range(width):
+        mean[i] = gram[i, width] * size[i] / mass if mass > 0.0 else 0.0
+    for first in range(0, width, 32):  # in strips, so that the transposed side stays in cache
+        for j in range(first, width):
+            for i in range(first, min(first + 32, j + 1)):
+                total = gram[i, j] + gram[j, i] if both_sides and i != j else gram[i, j]
+                matrix[i, j] = matrix[j, i] = total * size[i] * size[j] - mass * mean[i] * mean[j]
 
 
 @kernel

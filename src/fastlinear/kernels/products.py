@@ -93,7 +93,7 @@ def _shares(X: Matrix, n_jobs: int | None, outputs: int = 1) -> list[tuple[int, 
 
 
 def checked(X: Array | Matrix, n_jobs: int | None = None) -> Matrix:
-    """Return X for kernels, with no column twice in a row. Raises DataError if it is corrupt or not finite."""
+    """Return X for kernels, with no column twice in a row. Raises DataError as `check_rows` does."""
     matrix = as_matrix(X)
     shares, sq_norms = _shares(matrix, n_jobs), np.empty(matrix.shape[0])
     repeats = in_parallel(lambda share: check_rows(matrix, *shares[share], sq_norms), len(shares))

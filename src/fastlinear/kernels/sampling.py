@@ -9,7 +9,7 @@ _MIXERS = tuple(np.uint64(odd) for odd in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B
 
 
 @inline
-def scrambled(seed: int, counter: int) -> int:
+def scrambled(seed: int, counter: int) -> np.uint64:
     """SplitMix64's output at this place in the stream."""
     bits = np.uint64(seed) + np.uint64(counter) * _MIXERS[0]
     bits = (bits ^ (bits >> np.uint64(30))) * _MIXERS[1]
@@ -35,7 +35,7 @@ def sample_by_size(
         least = threshold / leverage[i] if leverage.size else threshold
         rows[count], weights[count] = first + i, max(h[i], least)
         count += np.uint64(h[i] > least * uniform(seed, first + i))
-    return count
+    return int(count)
 
 
 def shuffled(n: int, start: int, stop: int, seed: int, skipped: Array) -> Array:
@@ -64,4 +64,4 @@ def _shuffle(n: int, bits: int, first: int, seed: int, skipped: Array, order: Ar
         row = order[t]
         order[count] = row
         count += np.uint64((row < n) & (skipped[min(row, np.uint64(n - 1))] == 0))
-    return count
+    return int(count)

@@ -15,7 +15,7 @@ def row_losses(loss: Loss, y: Floats, scores: Floats) -> Floats:
 
     For three classes or more it is softmax, or the sum over classes of a one-against-rest hinge.
     """
-    scores = np.require(scores, np.float64, "CW").reshape(len(y), -1 if len(y) else 1)
+    scores = np.require(scores, np.float64, ["C", "W"]).reshape(len(y), -1 if len(y) else 1)
     outputs, losses = scores.shape[1], np.zeros(len(y))
     if outputs > 1 and isinstance(loss.form, Logistic):
         softmax_rows(np.array(y, np.float64), scores, np.empty_like(scores), losses)

@@ -108,7 +108,7 @@ class ClassRepair(NamedTuple):
     def applied(self, probabilities: Floats) -> Floats:
         if self.tilt is not None:
             return tilted(probabilities, np.tile(self.tilt, (len(probabilities), 1)))
-        if self.kept is None:
+        if self.kept is None or self.receivers is None:
             return probabilities
         return probabilities * self.kept + (probabilities @ (1 - self.kept))[:, None] * self.receivers
 

@@ -9,7 +9,7 @@ data in float64. A constraint counts as met if it holds to within the rounding o
 """
 
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -102,7 +102,7 @@ def _targets(part: Part) -> tuple[Floats, Floats]:
 
 
 def _imbalance(lane: Lane, form: Form, classes: int) -> Imbalance | ClassImbalance:
-    total = None
+    total: Any = None
     for part in lane:
         rows = *_targets(part), _state(part, "dual", classes)
         total = add(total, ClassImbalance.of(*rows) if classes > 1 else Imbalance(*imbalance(form, *rows)))

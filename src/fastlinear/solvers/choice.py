@@ -18,7 +18,7 @@ SMALL_PASS = 150_000  # below this, Python's overhead is the cost, and the fewes
 
 
 def _own_weight(job: Job) -> float:
-    """q times the loss's curvature: how much more a row's dual step moves its score than its dual variable."""
+    """q times the loss's curvature: how much of a row's dual step goes into its own score."""
     problem, form = job.problem, job.form
     if isinstance(form, Piecewise):  # a kink acts like a high curvature on the rows that end at it
         curvature = 6 / job.smoothing if job.smoothing else (1.0 if job.quadratic else 0.5) / form.ridge

@@ -83,6 +83,8 @@ class Data:
         """As many as make the longest lane, with the waking and adding up that each one costs, shortest."""
         if not self.home.deals_rows:
             return self.home.n_lanes
+        if work < 2 * LANE_WORK:
+            return 1
         lanes, most = 1, min(self.home.n_lanes, self.home.n_rows)
         while lanes < most and work / lanes - work / (more := min(2 * lanes, most)) > (
             LANE_WORK + result_size + (more - lanes) * LANE_PYTHON_WORK

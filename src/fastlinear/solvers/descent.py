@@ -21,6 +21,7 @@ lazy from fastlinear.solvers.paper import run_variant
 POLISHED = 1e-11  # the relative gap at which a small model's printed digits are settled
 POLISH_WORK = 3e5  # a pass that costs less is not worth saving
 MILESTONE = 1e-7
+NARROW = 500  # columns whose whole Hessian costs few passes
 STALLED_ROUNDS = 8
 
 
@@ -60,12 +61,22 @@ SEPARABLE = (
     "end. Give l2 a positive value"
 )
 STALLED = "it stalled at the limit of floating-point precision. Raise tol, or strengthen the penalty"
-TOO_MANY_FREE = f"a certificate is possible with up to {MOST_PINNED:,} unpenalised columns. Give l2 a small positive value"
+TOO_MANY_FREE = f"there are over {MOST_PINNED:,} unpenalised columns. Give l2 a small positive value"
 
 
 def limit_reached(job: Job) -> str:
     limit = "max_time" if time.perf_counter() >= job.data.meter.deadline else "max_passes"
     return f"it reached {limit}={getattr(job.problem.settings, limit):g}. Raise it"
+
+
+def _aim(job: Job, tol: float) -> float:
+    """`tol` is an upper limit. Newton goes further where a cheap step or two give many digits."""
+    if job.smoothing:
+        return tol
+    if job.data.pass_cost < POLISH_WORK:
+        return min(tol, POLISHED)
+    wants_digits = tol <= MILESTONE and job.penalty.smooth and job.data.n_columns <= NARROW
+    return min(tol, max(1e-3 * tol, 1e-14)) if wants_digits else tol
 
 
 class Descent:
@@ -99,13 +110,7 @@ class Descent:
     def _drive(self, solver: Solver, tol: float) -> bool:
         """Run a solver until the fit ends, or return False if another would end it sooner."""
         job, outcome = self.job, self.outcome
-        polish = solver.name == "newton" and job.data.pass_cost < POLISH_WORK and not job.smoothing
-        aim = min(tol, POLISHED) if polish else tol
-        if solver.name == "newton" and tol <= MILESTONE and job.penalty.smooth and not job.smoothing:
-            if (
-                job.data.n_columns <= 500
-            ):  # whoever asks for this much wants digits, and a step or two gives them
-                aim = min(aim, max(1e-3 * tol, 1e-14))
+        aim = _aim(job, tol) if solver.name == "newton" else tol
         gaps: list[float] = []
         reseated = False
         least_gap, idle, patience = inf, 0, STALLED_ROUNDS * (3 if job.smoothing else 1)
@@ -115,16 +120,14 @@ class Descent:
             idle = 0 if estimate.gained or estimate.gap < 0.8 * least_gap else idle + 1
             # A proof on the way means that asking for more than rounding allows costs no certificate.
             milestone = (
-                estimate.gap < MILESTONE * estimate.primal < least_gap
-                and tol < 0.01 * MILESTONE
-                and aim == tol
+                estimate.gap < MILESTONE * estimate.primal < least_gap and aim == tol < MILESTONE / 100
             )
             least_gap = min(least_gap, estimate.gap)
             goal = max(aim * (estimate.primal - estimate.gap), 1e-3 * job.negligible_gap, 1e-300)
             outcome.ending = self._ending(estimate, stalled=idle >= patience)
             if estimate.gap <= goal or outcome.ending or milestone or idle == 2:
                 gap = self._prove(solver, job.penalty.free)
-                if idle >= (2 if job.data.n_columns <= 500 else patience) and gap > tol * outcome.dual:
+                if idle >= (2 if job.data.n_columns <= NARROW else patience) and gap > tol * outcome.dual:
                     gap = self._prove_pinned(solver)
                 if (idle >= 2 or estimate.gap <= goal) and not job.data.meter.exhausted():
                     outcome.negligible_gap = job.negligible_gap

@@ -24,7 +24,8 @@ from fastlinear.problem.losses import Form, Logistic, Loss
 from fastlinear.problem.objective import row_losses
 from fastlinear.problem.piecewise import Piecewise
 from fastlinear.problem.repair import conjugate_sum
-from fastlinear.solvers.job import Problem, offsets_of, pose
+from fastlinear.solvers.job import offsets_of, open_job
+from fastlinear.solvers.posing import Problem, pose
 from fastlinear.solvers.settings import SDCA, Settings, require_choice, require_number
 from fastlinear.solvers.survey import labels_of
 
@@ -73,7 +74,9 @@ def guarantee(
     output = outputs[0] if output == "auto" else output
 
     n, l2, form = problem.n_weighted_rows, problem.penalty.l2, problem.loss.form
-    with problem.job() as job:
+    with open_job(
+        problem,
+    ) as job:
         found = job.data.run(_measure, problem.loss, n, theorem, work=job.data.product_work, combine=_joined)
     sq_norm, at_zero, heaviest, mean_at_zero, mean_least = found.tolist()
     if sgd == "first_pass" and heaviest > 1 + ROUNDING:

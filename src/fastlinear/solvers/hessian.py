@@ -107,10 +107,8 @@ class Hessian:
         self.complete, self.sampled = width == data.n_columns, plan.gram.rows < curvature.rows
         self.jitter = 1e-14 if plan.gram.precise else 1e-6
         if self.complete or curvature.uniform:
-            mean, variance = (
-                np.repeat(moment[:, None], outputs, 1) for moment in (columns.mean, columns.variance)
-            )
-            found = Moments(np.full(outputs, curvature.total), mean, curvature.total * variance)
+            mass = np.array([curvature.total] * outputs)
+            found = Moments(mass, columns.mean[:, None].repeat(outputs, 1), columns.variance[:, None] * mass)
         else:
             found = moments(data, Weighting(curvature.source, outputs), columns.shift)
         self.mass, self.mean, self.spread = found
@@ -139,6 +137,10 @@ class Hessian:
     @property
     def exact(self) -> bool:
         return self.complete and not self.sampled and self.data.outputs == 1
+
+    def mean_score(self, coefficients: Floats) -> Floats:
+        """For each output."""
+        return np.vecdot(self.mean.T, coefficients.T)
 
     def penalise(self, ridge: Floats, least_mass: float, intercept: bool) -> None:
         """Add `ridge` to the diagonal, and whatever keeps the model positive definite."""
@@ -170,16 +172,12 @@ class Hessian:
                     self.factors[k] = factorised(centred[subset].take(subset, 1), added[subset], self.jitter)
 
         work = factor_work(len(self.block))
-        threads = (
-            min(count, self.data.home.n_lanes) if work > 4 * LANE_WORK and self.data.home.deals_rows else 1
-        )
+        threads = min(count, self.data.home.n_lanes) if work > 4 * LANE_WORK else 1
         in_parallel(factorise_share, threads)
         self.data.charge(work * -(-count // threads) + 10 * self.data.size)
         if not self.intercept:
             self.solved_mean = self._solve_centred(self.mean)
-            self.mean_gain = self.damped_mass / (
-                1 + self.damped_mass * np.vecdot(self.mean, self.solved_mean, axis=0)
-            )
+            self.mean_gain = self.damped_mass / (1 + self.damped_mass * self.mean_score(self.solved_mean))
 
     def _solve_centred(self, pull: Floats) -> Floats:
         parts = (pull if self.complete else pull[self.block]).T.copy()
@@ -208,11 +206,11 @@ class Hessian:
         return step - step @ mean
 
     def _solve_each(self, pull: Floats) -> Floats:
-        step = np.zeros_like(pull)
+        step = np.zeros(pull.shape)
         if self.intercept:
             step[:-1] = self._solve_centred(pull[:-1] - self.mean * pull[-1])
-            step[-1] = pull[-1] / self.damped_mass - np.vecdot(self.mean, step[:-1], axis=0)
+            step[-1] = pull[-1] / self.damped_mass - self.mean_score(step[:-1])
             return step
         centred = self._solve_centred(pull[:-1])  # Sherman and Morrison put the means back
-        step[:-1] = centred - self.solved_mean * (self.mean_gain * np.vecdot(self.mean, centred, axis=0))
+        step[:-1] = centred - self.solved_mean * (self.mean_gain * self.mean_score(centred))
         return step

@@ -50,9 +50,16 @@ class Modeller:
 
     def current(self, sums: Sums, at_null: bool, q: float, stride: int) -> Hessian:
         """Return the model, ready to solve with. It is measured again if that is worth its work."""
-        plan = self._plan(sums, at_null, stride)
+        old = self.hessian
+        # Nothing can improve on all rows and all columns in double precision, so that plan stands.
+        settled = old is not None and old.exact and old.plan.gram.precise and old.plan.cost <= LEAST_ALLOWANCE
+        plan = (
+            old.plan
+            if old and settled and sums.curved_rows <= old.plan.gram.rows
+            else self._plan(sums, at_null, stride)
+        )
         if self.hessian is None or self._outdated(self.hessian, plan):
-            self.hessian = None  # frees its blocks first
+            self.hessian = old = None  # frees its blocks first
             self.hessian = self._measured(plan, sums, at_null)
         hessian, penalty = self.hessian, self.job.penalty
         if self.prepared_for != (penalty.l2, self.damping):

@@ -14,7 +14,7 @@ from fastlinear.kernels.gram import (
     add_gram_by_pairs,
     add_gram_by_tiles,
     add_moments,
-    mirrored,
+    centred,
     scaled_sq_norms,
 )
 from fastlinear.kernels.sampling import sample_by_size
@@ -90,12 +90,20 @@ class Columns:
     @classmethod
     def of(cls, data: Data) -> Columns:
         shift = np.zeros(data.n_columns)
-        _, mean, variance = (array.ravel() for array in moments(data, Weighting("p"), shift))
+        _, mean, variance = map(np.ndarray.flatten, moments(data, Weighting("p"), shift))
         if (lost := variance < 1e-10 * mean**2).any():
             shift[lost] = mean[lost]
-            _, mean, variance = (array.ravel() for array in moments(data, Weighting("p"), shift))
+            _, mean, variance = map(np.ndarray.flatten, moments(data, Weighting("p"), shift))
             variance[variance < 1e-30 * mean**2] = 0
         return cls(mean, variance, shift)
+
+    @cached_property
+    def scale(self) -> Floats:
+        return self.sq_size**-0.5
+
+    @cached_property
+    def places(self) -> Array:
+        return np.arange(len(self.mean), dtype=np.int32)
 
     @cached_property
     def shifted(self) -> bool:
@@ -116,9 +124,8 @@ def store_leverage(data: Data, columns: Columns) -> None:
 
 def _store_leverage(lane: Lane, centre: Floats, scale: Floats) -> None:
     for part in lane:
-        scaled_sq_norms(
-            part.block.X, part.start, part.stop, centre, scale, leverage := part.array("leverage")
-        )
+        leverage = part.array("leverage")
+        scaled_sq_norms(part.block.X, part.start, part.stop, centre, scale, leverage)
         leverage[part.rows] += 1 + len(scale) / 8  # so that no row stands for very many
 
 
@@ -141,32 +148,25 @@ class GramPlan(NamedTuple):
     def of(cls, data: Data, width: int, rows: float, precise: bool) -> GramPlan:
         entries = data.n_entries / data.home.n_rows
         precise = precise or width < NARROW
-        on_blas = (
-            width * (DENSE_ENTRY_WORK * 2 + width * FLOP_WORK / (1 if precise and width >= NARROW else 2))
-            + 15
-        )
-        on_blas += 0 if width == entries else 2 * entries
+        per_pair = FLOP_WORK if precise and width >= NARROW else FLOP_WORK / 2
+        by_tiles = width * (2 * DENSE_ENTRY_WORK + width * per_pair) + 15 + 2 * entries * (width != entries)
         by_pairs = np.inf if data.home.dense else 2 * entries + min(entries + 1, width) ** 2 * 0.6 + 10
-        work = rows * min(on_blas, by_pairs) + 4 * data.home.n_rows
-        return cls(width, rows, by_pairs < on_blas, precise or by_pairs < on_blas, work)
+        work = rows * min(by_tiles, by_pairs) + 4 * data.home.n_rows
+        return cls(width, rows, by_pairs < by_tiles, precise or by_pairs < by_tiles, work)
 
 
 def gram(
     data: Data, weighting: Weighting, columns: Columns, block: Array, plan: GramPlan, sample: Sample
 ) -> tuple[float, Floats, Floats]:
     """Return the mass, the block's means, and its Gram matrix about them."""
-    shift = (columns.shift if plan.by_pairs else columns.mean)[block]
-    scale = columns.sq_size[block] ** -0.5
-    frame = places_of(block, data.n_columns), shift, scale
+    shift, scale, places = columns.shift if plan.by_pairs else columns.mean, columns.scale, columns.places
+    if len(block) < data.n_columns:
+        shift, scale, places = shift[block], scale[block], places_of(block, data.n_columns)
+    frame = places, shift, scale
     sums = data.run(_gram, weighting, plan, frame, sample, work=plan.work, result_size=len(block) ** 2)
-    data.charge(6 * len(block) ** 2)
-    sums = mirrored(sums, plan.by_pairs)
-    mass = float(sums[-1, -1])
-    mean = sums[-1, :-1] / max(mass, 1e-300)
-    centred = np.multiply.outer(sums[-1, :-1], -mean)
-    centred += sums[:-1, :-1]
-    centred *= np.multiply.outer(1 / scale, 1 / scale)
-    return mass, shift + mean / scale, centred
+    data.charge(3 * len(block) ** 2)
+    mass, mean, matrix = centred(sums, plan.by_pairs, scale)
+    return mass, shift + mean, matrix
 
 
 def _gram(

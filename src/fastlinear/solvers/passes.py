@@ -45,7 +45,7 @@ class Sums(NamedTuple):
 
 
 def evaluate(lane: Lane, form: Form, weights: Floats, request: Request) -> Sums:
-    v, totals = np.zeros_like(weights), np.zeros(5)
+    v, totals = np.zeros(weights.shape), np.zeros(5)
     for part in lane:
         if weights.shape[1] > 1:
             _evaluate_classes(part, weights, request, v, totals)
@@ -103,18 +103,20 @@ def _evaluate(
             elif step != 1.0:
                 z[i] = before[i] + step * (z[i] - before[i])
         for t in range(count):
-            i = base + t
-            value, a, h, short = smoothed(form, y[i], z[i], centre[i], q)
-            new_dual[t], new_curvature[t] = a, p[i] * h
-            loss += p[i] * value if p[i] > 0.0 else 0.0
-            unsmoothed += p[i] * (short + 0.5 * q * (a - centre[i]) * (a - centre[i])) if q > 0.0 else 0.0
-            shortfall += p[i] * short if q > 0.0 else 0.0
-            curved += p[i] * h
-            curved_rows += 1.0 if p[i] * h > 0.0 else 0.0
+            row = base + t
+            value, a, h, short = smoothed(form, y[row], z[row], centre[row], q)
+            new_dual[t], new_curvature[t] = a, p[row] * h
+            loss += p[row] * value if p[row] > 0.0 else 0.0
+            unsmoothed += (
+                p[row] * (short + 0.5 * q * (a - centre[row]) * (a - centre[row])) if q > 0.0 else 0.0
+            )
+            shortfall += p[row] * short if q > 0.0 else 0.0
+            curved += p[row] * h
+            curved_rows += 1.0 if p[row] * h > 0.0 else 0.0
         for t in range(count):
-            i = base + t
-            pull = p[i] * (new_dual[t] - dual[i] if request.incremental else new_dual[t])
-            dual[i], curvature[i] = new_dual[t], new_curvature[t]
+            row = base + t
+            pull = p[row] * (new_dual[t] - dual[row] if request.incremental else new_dual[t])
+            dual[row], curvature[row] = new_dual[t], new_curvature[t]
             pulls[t] = pull
             pull_sum += pull
         axpy_rows(X, first, start - first, pulls, v)
@@ -152,7 +154,7 @@ def _evaluate_classes(part: Part, weights: Floats, request: Request, v: Floats, 
 
 
 def along_line(lane: Lane, form: Form, classes: int, request: Request) -> Floats:
-    """The loss, its slope and its curvature, `request.step` of the way from the current scores to the trial."""
+    """The loss, its slope and its curvature, `request.step` of the way to the trial scores."""
     totals, slots = np.zeros(3), (f"scores {1 - request.slot}", f"scores {request.slot}")
     for part in lane:
         if classes == 1:

@@ -55,7 +55,7 @@ def proximal_step(
     def arranged(step: Floats, gradient: Floats) -> tuple[Floats, Floats]:
         if hessian.intercept:
             step, gradient = step.copy(), gradient.copy()
-            step[-1] += np.vecdot(hessian.mean, step[:-1], axis=0)
+            step[-1] += hessian.mean_score(step[:-1])
             gradient[:-1] -= hessian.mean * gradient[-1]
         return step[order].T.copy(), gradient[order].T.copy()
 
@@ -69,16 +69,16 @@ def proximal_step(
     start, pull = arranged(weights, pull)
     lasso, bounded = penalty.lasso[order, 0], penalty.bounded[order, 0]
     if hessian.complete and (len(start) == 1 or start.size <= MOST_FOLDED):
-        flat = (array.reshape(1, -1) for array in (pull, start))
+        flat_pull, flat_start = pull.reshape(1, -1), start.reshape(1, -1)
         lasso, bounded = np.tile(lasso, len(start)), np.tile(bounded, len(start))
-        found, work = _minimise(_folded(model), *flat, lasso, bounded, accuracy, inf)
+        found, work = _minimise(_folded(model), flat_pull, flat_start, lasso, bounded, accuracy, inf)
         found = found.reshape(start.shape)
     else:
         found, work = _minimise(model, pull, start, lasso, bounded, accuracy, allowance)
     step = np.zeros_like(weights)
     step[order] = (found - start).T
     if hessian.intercept:
-        step[-1] -= np.vecdot(hessian.mean, step[:-1], axis=0)
+        step[-1] -= hessian.mean_score(step[:-1])
     return step, work + len(pairs) * (model.updates.size + model.blocks.size) / 3 + 4 * model.blocks.size
 
 
@@ -142,7 +142,7 @@ def _minimise(
         if attempt and solvable:
             # Sweeps can undo a solve's removal of a column, so the thorough way removes all first.
             for _ in range(1 if accuracy else 30):
-                work += factor_work(np.count_nonzero(x))
+                work += factor_work(int(np.count_nonzero(x)))
                 if _solve_on_support(model.blocks[0], pull[0], x[0], lasso, bounded):
                     break
             if not accuracy and attempt >= 3:
@@ -151,7 +151,7 @@ def _minimise(
 
 
 def _solve_on_support(matrix: Floats, pull: Floats, x: Floats, lasso: Floats, bounded: Array) -> bool:
-    """Do at once, in place, what would take correlated columns many sweeps. Return whether no sign changed."""
+    """Do at once, in place, what would take correlated columns many sweeps. Say if no sign changed."""
     support = np.flatnonzero(x)
     held, sign, size = (lasso[support] > 0) | bounded[support], np.sign(x[support]), np.abs(x[support])
     inner, slope = matrix[support].take(support, axis=1), pull[support] - lasso[support] * sign

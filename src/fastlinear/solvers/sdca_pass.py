@@ -156,7 +156,7 @@ def _look_ahead(X: Matrix, order: Array, t: int, records: Floats) -> tuple[int, 
     far = np.int64(order[min(t + 16, order.size - 1)])
     prefetch_place(X, far)
     prefetch(records, far * RECORD)
-    coming = np.int64(order[min(t + 5, order.size - 1)])
+    coming = int(order[min(t + 5, order.size - 1)])
     return coming, stored(X, coming)[0] - stored(X, np.int64(order[t]))[0]
 
 

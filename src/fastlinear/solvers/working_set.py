@@ -103,7 +103,7 @@ class WorkingSet:
             data.charge(data.cost(1.5 * data.product_work))
             narrow = job.narrowed(chosen, data.narrowed(chosen, entries))
             self.inner = Newton(narrow, whole.weights[np.append(chosen, -1)], whole.q)
-        return int(np.count_nonzero(outsiders[chosen])), np.count_nonzero(urges[near] > 1) > size
+        return int(np.count_nonzero(outsiders[chosen])), int(np.count_nonzero(urges[near] > 1)) > size
 
 
 def _count(lane: Lane, places: Array) -> int:
