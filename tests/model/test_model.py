@@ -77,8 +77,9 @@ def test_metrics_match_scikit_learn_and_use_the_weights(table):
 
 def test_an_unseen_category_contributes_nothing_and_is_counted(model, table):
     rows = table.loc[[0, 0, 0]].assign(city=["Oslo", "Rome", None])
-    with pytest.warns(DataWarning, match="not seen in training.*1 in 'city'"):
+    with pytest.warns(DataWarning, match="1 in 'city'") as heard:
         known, unseen, missing = model.decision_function(rows)
+    assert [str(warning.message).split()[0] for warning in heard] == ["Categories", "Values"]
     assert unseen == missing == pytest.approx(known - model.coefficients()["city=Oslo"])
 
 

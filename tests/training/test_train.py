@@ -107,7 +107,8 @@ def test_cross_validation_refits_at_its_best_penalty():
 def test_a_class_with_one_row_is_never_held_out():
     table = shoppers("bought").assign(when=np.arange(400))
     table.loc[399, "y"] = "returned"
-    model = fastlinear.train(table, "y", drop="when", time="when", holdout=0.1)
+    with pytest.warns(DataWarning, match="Only one row"):
+        model = fastlinear.train(table, "y", drop="when", time="when", holdout=0.1)
     assert (model.classes.tolist(), model.held_out["rows"]) == (["no", "returned", "yes"], 39)
 
 

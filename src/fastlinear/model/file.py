@@ -78,7 +78,8 @@ def _coef(content: dict[str, Any], n_features: int) -> Floats:
 
 def _check(model: Model) -> None:
     """Kernels do not check bounds, so nothing reaches them from a file whose parts disagree."""
-    n_classes = 0 if model.classes is None else len(model.classes)
+    labels = [] if model.classes is None else model.classes.tolist()
+    n_classes = len(labels)
     outputs = n_classes if n_classes > 2 else 1
     fitting = model.coef.shape == (outputs, model.inputs.n_features) and model.intercept.shape == (outputs,)
     if not fitting or (model.platt is not None and model.platt.shape != (2, outputs)):
@@ -86,13 +87,13 @@ def _check(model: Model) -> None:
     for weights in model.coef, model.intercept, *[model.platt] * (model.platt is not None):
         if weights is None or weights.dtype != np.float64 or not np.isfinite(weights).all():
             raise ValueError("its weights are not finite numbers")
-    if model.classes is not None and (model.classes.ndim != 1 or np.unique(model.classes).size != n_classes):
+    if len(set(labels)) != n_classes:
         raise ValueError("its classes are not distinct labels")
     if isinstance(model.inputs, PlainInputs):
         text, width = model.inputs.text_format, model.coef.shape[1]
         if text and not (text.n_columns in (None, width) and getattr(text, "base", 0) in (None, 0, 1)):
             raise ValueError("its weights do not fit its format")
-    elif model.inputs.featuriser.target.classes != ([] if model.classes is None else model.classes.tolist()):
+    elif isinstance(model.inputs, TableInputs) and model.inputs.featuriser.target.classes != labels:
         raise ValueError("its target does not fit its classes")
     if named_loss(model.loss, **model.loss_parameters).classifies != (n_classes > 1):
         raise ValueError("its loss does not fit its classes")
