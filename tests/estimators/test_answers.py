@@ -133,3 +133,20 @@ def test_hinge_has_probabilities_only_on_request():
     assert not hasattr(model, "predict_proba")
     with pytest.raises(NotFittedError, match="probability=True"):
         model.set_params(probability=True).predict_proba(X)
+
+
+def test_large_target_excuses_no_gap_without_an_intercept():
+    with_ones = np.column_stack([X, np.ones(len(X))])
+    model = FastLinearRegressor(l2=0, fit_intercept=False).fit(with_ones, TARGET + 1e9)
+    np.testing.assert_allclose(model.coef_[:4], np.linalg.lstsq(with_ones, TARGET)[0][:4], atol=1e-3)
+
+
+def test_strong_column_does_not_excuse_wrong_coefficients_elsewhere():
+    y = TARGET + 1e7 * X[:, 0]
+    model = FastLinearRegressor(l2=0).fit(X, y)
+    assert certify(X, y, model.coef_, model.intercept_, loss="squared", l2=0).converged
+    assert not certify(X, y, model.coef_ + np.eye(4)[1], model.intercept_, loss="squared", l2=0).converged
+
+
+def test_exact_fit_is_certified_up_to_rounding():
+    assert certify(X, SIGNAL + 3, [1, -2, 0.5, 1e-12], 3, loss="squared", l2=0).converged

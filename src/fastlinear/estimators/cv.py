@@ -64,7 +64,12 @@ class Searching(LinearModel):
     ) -> tuple[list[Split], Any]:
         labels = block.y if isinstance(self.cv, int) else y  # codes are quicker to stratify
         splitter = check_cv(self.cv, labels, classifier=problem.n_classes > 0)
-        pairs = [[_positions(side, y.size) for side in pair] for pair in splitter.split(X, labels, groups)]
+        try:
+            pairs = [[_positions(side, y.size) for side in two] for two in splitter.split(X, labels, groups)]
+        except TypeError as error:
+            raise SettingsError(
+                f"cv must be a number, a splitter or (train, test) pairs: {error}."
+            ) from error
         tests = [test for _, test in pairs]
         scored = None if self.scoring is None else self._criterion(X, y, problem, block, tests)
         return [Split(AtRows(train), AtRows(test)) for train, test in pairs], scored
@@ -72,6 +77,8 @@ class Searching(LinearModel):
     def _criterion(
         self, X: Any, y: Array, problem: Problem, block: Block, held_out: list[Array]
     ) -> Criterion:
+        if not (isinstance(self.scoring, str) or callable(self.scoring)):
+            raise SettingsError(f"scoring must be one scorer or its name, not {self.scoring!r}.")
         scorer = check_scoring(self, self.scoring)
         X = np.asarray(X) if isinstance(X, list) else indexable(X)[0]
 

@@ -91,8 +91,8 @@ def per_row(name: str, values: Any, n_rows: int, n_outputs: int = 1) -> Floats |
         return None
     array = numbers(name, values)
     if array.ndim == 0:
-        return np.full(n_rows, array)
+        array = np.full(n_rows, array)
     if array.shape != (n_rows,) and (n_outputs == 1 or array.shape != (n_rows, n_outputs)):
         shapes = f"({n_rows},)" + f" or ({n_rows}, {n_outputs})" * (n_outputs > 1)
         raise DataError(f"{name} must have shape {shapes}, to match X, not {array.shape}.")
-    return array
+    return np.repeat(array[:, None], n_outputs, axis=1) if array.ndim == 1 and n_outputs > 1 else array

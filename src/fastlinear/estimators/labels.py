@@ -1,7 +1,6 @@
 """Class labels of any type, as positions among the sorted classes."""
 
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -91,8 +90,9 @@ def _check(classes: Array, y: Array) -> None:
 
 def class_weights(class_weight: Any, classes: Array) -> Any:
     """Return a weight for each class in order, given a mapping from labels. Other values pass through."""
-    if not isinstance(class_weight, Mapping):
+    if not hasattr(class_weight, "items"):
         return class_weight
+    class_weight = dict(class_weight.items())  # a pandas Series is keyed by label too
     labels = classes.tolist()
     unknown = [label for label in class_weight if label not in labels]
     # A fold may lack a class, so a stray key is an error only where it may be a misspelling.

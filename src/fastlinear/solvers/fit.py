@@ -94,7 +94,9 @@ def certify(home: Home, settings: Settings, n_classes: int, coef: Floats, interc
         with closing(Solving(problem, (coef, intercept), None, time.perf_counter())) as solving:
             primal = solving.objective_at_start()
             outcome = solving.run(problem.penalty.l2, problem.penalty.l1, max(settings.tol / 100, 1e-12))
-    return replace(outcome, primal=primal, negligible_gap=solving.negligible_gap).certificate(settings.tol)
+    # Rounding excuses a gap only where the optimum is itself lost in rounding.
+    negligible = solving.negligible_gap if outcome.dual <= 1e-6 * solving.negligible_gap else 0.0
+    return replace(outcome, primal=primal, negligible_gap=negligible).certificate(settings.tol)
 
 
 def penalty_scales(home: Home, settings: Settings, n_classes: int = 0) -> tuple[float, float]:

@@ -41,7 +41,12 @@ class Job:
         null, nudged = data.run_rows(_prepare, form, problem.row_scale, signed, intercept)
         if data.outputs > 1:
             null = nudged = float(np.logaddexp.reduce(intercept) - problem.class_shares @ intercept)
-        negligible = EXACT_FIT * null + abs(nudged - null) if null < inf else 0.0
+        spread = null
+        if not (problem.settings.fit_intercept or problem.loss.classifies):
+            # Without an intercept `null` grows with the mean of y, which would excuse any gap.
+            level = _null_intercept(problem, positive_class)
+            spread, nudged = data.run_rows(_prepare, form, problem.row_scale, signed, level)
+        negligible = EXACT_FIT * spread + abs(nudged - spread) if spread < inf else 0.0
         return cls(problem, data, problem.penalty, intercept, null, negligible)
 
     @property

@@ -141,6 +141,8 @@ def _positive(given: Any, n_columns: int) -> Array | None:
         mask[:] = chosen
     elif chosen.ndim == 1 and chosen.dtype.kind in "iu" and ((chosen >= 0) & (chosen < n_columns)).all():
         mask[chosen] = True
+        if mask.sum() < chosen.size:  # as in [0, 1, 1], which would hold the wrong columns
+            raise SettingsError("positive names a column twice. To flag each column, use True and False.")
     elif chosen.size:
         raise SettingsError(
             f"positive must be True, False, one of those for each of the {n_columns:,} columns, "
