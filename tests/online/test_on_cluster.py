@@ -11,6 +11,7 @@ import fastlinear
 from fastlinear import OnlineClassifier
 from fastlinear.online import stations
 from fastlinear.online.cluster import LATENCIES_IN_BATCH
+from fastlinear.training.online import OnlineRun
 from fastlinear.training.online_cluster import ClusterRun
 
 BLOCK, _ = problem(n_rows=1200)
@@ -81,6 +82,8 @@ def test_files_are_shared_out_and_an_interrupted_run_goes_on_exactly(client, tmp
 
     with pytest.raises(KeyboardInterrupt):
         ClusterRun([path], halves, {}, client=client, on_progress=interrupt).run()
+    with pytest.raises(ValueError, match="Go on with --cluster"):
+        OnlineRun([path], halves, {}, resume=halves).run()
     ClusterRun([path], halves, {}, client=client, resume=halves).run()
     first, second = map(fastlinear.load, (whole, halves))
     assert first.rows == second.rows == len(Y)

@@ -2,7 +2,9 @@
 
 import gzip
 import os
+import shutil
 import stat
+from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
@@ -14,11 +16,14 @@ from sklearn.datasets import dump_svmlight_file
 
 import fastlinear
 from fastlinear.base import memory
+from fastlinear.base.archive import read_archive
 from fastlinear.base.errors import DataError, DataWarning, NotCertifiedWarning, SettingsError
 from fastlinear.readers.sparse_text import SparseText
-from fastlinear.training import on_disk
+from fastlinear.selection import cross_validation
+from fastlinear.training import kept_cache, on_disk
 
 TIGHT = {"tol": 1e-9}
+RELEASES = sorted((Path(__file__).parents[1] / "model" / "releases").iterdir())
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +83,14 @@ def test_the_same_rows_are_held_out(split, away):
     found, expected = (fastlinear.train(table, "y", **split, **TIGHT, **home) for home in (away, {}))
     assert_same(found, expected)
     assert found.held_out == pytest.approx(expected.held_out, rel=1e-3)
+
+
+@pytest.mark.parametrize("split", [{}, {"group": "city"}])
+def test_workers_that_share_a_file_hold_out_the_same_rows(split, client, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastlinear.readers.tables.COLUMN_BYTES", 2**12)  # so that there are many batches
+    shoppers("bought", 2000).to_csv(path := tmp_path / "a.csv", index=False)
+    options = {"holdout": 0.3, **split, **TIGHT}
+    assert_same(fastlinear.train(path, "y", client=client, **options), fastlinear.train(path, "y", **options))
 
 
 def test_cross_validation_by_group(away):
@@ -190,6 +203,83 @@ def test_a_kept_cache_is_private_and_serves_until_the_input_changes(tmp_path, mo
     assert fastlinear.train(path, "y", drop=["city"], **options).certificate.converged
     shoppers("tier", 1000).to_csv(path, index=False)
     assert fastlinear.train(path, "y", drop=["city"], **options).rows == 800
+
+
+def test_a_kept_cache_sees_through_a_files_size_and_date(tmp_path):
+    table, path = shoppers("bought").assign(y=lambda t: (t.age > t.age.median()) * 1), tmp_path / "a.csv"
+    models = []
+    for rows in table, table.assign(y=1 - table.y):
+        rows.to_csv(path, index=False)
+        os.utime(path, (0, 0))  # as some archives and container images date every file
+        models.append(fastlinear.train(path, "y", memory="1MB", cache=tmp_path / "cache", **TIGHT))
+    np.testing.assert_allclose(models[1].coef, -models[0].coef, atol=1e-3)
+
+
+def test_a_kept_cache_reads_all_of_a_long_option(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 120))).add_prefix("c")
+    table.assign(y=table.c0).to_csv(path := tmp_path / "a.csv", index=False)
+    for kept in "c60", "c61":
+        model = fastlinear.train(path, "y", drop=table.columns.drop(kept), cache=tmp_path / "cache")
+        assert list(model.inputs.featuriser.inputs) == [kept]
+
+
+def test_a_run_keeps_its_own_rows_if_another_replaces_the_cache(svm, tmp_path, monkeypatch):
+    keep, options = kept_cache._keep, {"memory": "1MB", "cache": tmp_path / "cache"}
+    (other := tmp_path / "other.svm").write_text("1 1:1\n-1 2:1\n")
+
+    def overtaken(*arguments):
+        keep(*arguments)
+        monkeypatch.undo()
+        fastlinear.train(other, **options)
+
+    monkeypatch.setattr(kept_cache, "_keep", overtaken)
+    assert fastlinear.train(svm, **options).rows == 3000
+
+
+def test_a_cache_and_a_checkpoint_may_lie_among_the_input(svm, tmp_path, monkeypatch):
+    options = {"cache": tmp_path, "checkpoint": tmp_path / "saved", **TIGHT}
+    first = fastlinear.train(tmp_path, memory="1MB", **options)
+    monkeypatch.delattr(on_disk, "load_rows")
+    assert_same(fastlinear.train(tmp_path, memory="0.9MB", **options), first)
+
+
+def test_cross_validation_goes_on_from_its_checkpoint(svm, tmp_path, monkeypatch):
+    options, scored, stop = {"cv": 3, "checkpoint": tmp_path / "saved"}, [], None
+    mean_loss = cross_validation.mean_loss
+
+    def counting(*arguments):
+        if len(scored) == stop:
+            raise KeyboardInterrupt
+        scored.append(mean_loss(*arguments))
+        return scored[-1]
+
+    monkeypatch.setattr(cross_validation, "mean_loss", counting)
+    expected = fastlinear.train(svm, cv=3)
+    whole, stop = len(scored), len(scored) + 13
+    with pytest.raises(KeyboardInterrupt, match="Run the same again"):
+        fastlinear.train(svm, **options)
+    scored, stop = [], None
+    found = fastlinear.train(svm, **options)
+    assert len(scored) == whole - 12
+    assert found.cv["loss"] == pytest.approx(expected.cv["loss"], rel=1e-2)
+    assert found.settings["l2"] == expected.settings["l2"]
+    scored = []
+    fastlinear.train(svm, random_state=1, **options)  # other folds, whose losses are not known
+    assert len(scored) > whole / 2
+    with pytest.raises(SettingsError, match="cv=3, not None"):
+        fastlinear.train(svm, **options | {"cv": None})
+
+
+@pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
+def test_checkpoints_of_every_release_are_taken_up(folder, tmp_path, monkeypatch):
+    """Each is of a finished search, so no fold is scored and the last fit starts at the optimum."""
+    monkeypatch.delattr(cross_validation, "mean_loss")
+    saved = shutil.copytree(folder / "checkpoint", tmp_path / "saved")
+    stored = read_archive(saved / "fastlinear.checkpoint", "checkpoint")
+    options = {"cv": 3, "l2": [1.0, 0.1, 0.01], "holdout": 0.2, "time": "day"}
+    model = fastlinear.train(saved / "rows.csv", "y", checkpoint=saved, max_passes=1, **options)
+    assert model.certificate.converged
+    np.testing.assert_allclose(model.coef, stored["coef"], atol=1e-5)
 
 
 def test_a_checkpoint_goes_on_in_any_home_and_refuses_another_problem(svm, away, tmp_path):

@@ -33,8 +33,9 @@ def connected(client: Any, n_jobs: int | None = None) -> Iterator[Cluster]:
     """Use a Client, connect to a scheduler's address, or for "local" start a worker for each thread."""
     require_extra("dask")
     with ExitStack() as stack:
-        if is_ours := client == LOCAL:
-            client = stack.enter_context(local_cluster(thread_count(n_jobs)))
+        if client == LOCAL:
+            with _deaf_to_interrupts():
+                client = stack.enter_context(local_cluster(thread_count(n_jobs)))
         if isinstance(client, str) or hasattr(client, "scheduler_address"):
             try:
                 client = distributed.Client(client, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -46,13 +47,20 @@ def connected(client: Any, n_jobs: int | None = None) -> Iterator[Cluster]:
             stack.enter_context(client)
         if not isinstance(client, distributed.Client) or client.asynchronous:
             raise SettingsError(f"client must be a Dask Client, an address or {LOCAL!r}, not {client!r}.")
-        if is_ours:
-            client.run(_leave_interrupts_to_the_client)
         yield Cluster(client)
 
 
-def _leave_interrupts_to_the_client() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process of the terminal
+@contextmanager
+def _deaf_to_interrupts() -> Iterator[None]:
+    """Ctrl-C reaches every process of the terminal, and is for the client alone to act on.
+
+    The threads that start meanwhile inherit the mask, and so does each worker that they ever start.
+    """
+    with ExitStack() as stack:
+        if hasattr(signal, "pthread_sigmask"):
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
 
 
 def local_cluster(n_workers: int, **options: Any) -> Any:

@@ -25,6 +25,8 @@ BATCH_ROWS = 2**16
 BATCH_CELLS = 2**21
 COLUMN_BYTES = 2**21
 CELL_BYTES = 20  # as text, and parsed
+# Spark and its kin leave _SUCCESS and hidden checksums beside their parts, and we a cache or a checkpoint.
+NOT_DATA = ".", "_", "fastlinear.blocks", "fastlinear.index", "fastlinear.checkpoint"
 
 
 class Source(Protocol):
@@ -109,8 +111,7 @@ def expand(pattern: str | os.PathLike[str]) -> list[Path]:
     if str(path) == "-" or (path.exists() and not path.is_dir()):
         return [path]
     matches = path.rglob("*") if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-    # Spark and its kin leave _SUCCESS and hidden checksums beside their parts.
-    files = sorted(match for match in matches if match.is_file() and not match.name.startswith((".", "_")))
+    files = sorted(match for match in matches if match.is_file() and not match.name.startswith(NOT_DATA))
     if not files:
         raise DataError(f"No file matches {str(pattern)!r}. Check the path.")
     return files

@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import reduce
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -39,6 +39,16 @@ class CrossValidated(NamedTuple):
     curve: Curve
 
 
+class Journal(Protocol):
+    """Keeps a search's progress for a later run."""
+
+    def recall(self, penalty: Penalty, fold: int) -> float | None: ...
+
+    def record(self, penalty: Penalty, losses: dict[int, float]) -> None: ...
+
+    def fit(self, settings: Settings, start: tuple[Floats, Floats] | None) -> Solution: ...
+
+
 def cross_validate(
     home: Home,
     settings: Settings,
@@ -50,6 +60,7 @@ def cross_validate(
     n_penalties: int = 20,
     criterion: Criterion | None = None,
     on_round: Callable[..., Any] | None = None,
+    journal: Journal | None = None,
 ) -> CrossValidated:
     """Return the fit at the best penalty, and the curve that chose it.
 
@@ -59,7 +70,7 @@ def cross_validate(
     l2s, l1s = settings.l2 if l2 is None else l2, settings.l1 if l1 is None else l1
     scales = penalty_scales(home, replace(settings, l2="auto"), n_classes)  # which also checks the data
     grid = penalty_grid(l2s, l1s, n_penalties, scales, wide=home.n_columns > home.n_rows)
-    search = _Search(Folds(home, settings, n_classes, splits), criterion, settings.max_time)
+    search = _Search(Folds(home, settings, n_classes, splits), criterion, settings.max_time, journal)
     for penalties in grid.paths:
         search.walk(penalties, may_stop=not grid.chosen_by_user and criterion is None)
     if is_auto(l2s) and len(grid.paths) == 1:
@@ -71,12 +82,16 @@ def cross_validate(
         message = f"Cross-validation reached max_time after {curve.l2.size} penalties. Raise it to try more."
         warnings.warn(message, NotCertifiedWarning, stacklevel=3)
     chosen = replace(settings, l2=float(curve.l2[curve.best]), l1=float(curve.l1[curve.best]))
+    if journal:
+        return CrossValidated(journal.fit(chosen, search.start), curve)
     return CrossValidated(fit(home, chosen, n_classes, start=search.start, on_round=on_round), curve)
 
 
 class _Search:
-    def __init__(self, folds: Folds, criterion: Criterion | None, seconds: float | None) -> None:
-        self.folds, self.criterion = folds, criterion
+    def __init__(
+        self, folds: Folds, criterion: Criterion | None, seconds: float | None, journal: Journal | None
+    ) -> None:
+        self.folds, self.criterion, self.journal = folds, criterion, journal
         self.deadline = time.monotonic() + (math.inf if seconds is None else seconds)
         self.cut_short = False
         self.losses: dict[Penalty, dict[int, float]] = {}  # by the index of the fold
@@ -100,6 +115,13 @@ class _Search:
         settings, n_classes = self.folds.settings, self.folds.n_classes
         in_step = len(self.folds.plan) == 1  # or some folds' losses are unknown, and nothing can be judged
         means: list[float] = []
+        while penalties and (recalled := self._recalled(batch, penalties[0])):
+            self.losses.setdefault(penalties[0], {}).update(recalled)
+            penalties = penalties[1:]
+            if in_step:
+                means.append(self._judge([], list(recalled.values())))
+            if may_stop and _has_turned(means):
+                return
 
         def solutions(fold: Fold) -> Generator[Solution]:
             start = None
@@ -126,16 +148,26 @@ class _Search:
                     return
                 fits, losses = zip(*batch.map(step), strict=True)
                 self.losses.setdefault(penalty, {}).update(zip(paths, losses, strict=True))
+                if self.journal and all(solution.certificate.converged for solution in fits):
+                    self.journal.record(penalty, dict(zip(paths, losses, strict=True)))
                 if in_step:
                     means.append(self._judge(fits, losses))
                 if may_stop and _has_turned(means):
                     return
+
+    def _recalled(self, batch: Batch, penalty: Penalty) -> dict[int, Any]:
+        """Return the loss of every fold of the batch, if an earlier run found them all."""
+        found = {
+            fold.index: self.journal and self.journal.recall(penalty, fold.index) for fold in batch.folds
+        }
+        return {} if None in found.values() else found
 
     def _judge(self, fits: Sequence[Solution], losses: Sequence[float]) -> float:
         """Return the mean loss, and remember the fits if it is the best so far."""
         mean = float(np.average(losses, weights=list(self.fold_weights.values())))
         if mean < self.least:
             self.least = mean
+        if fits and mean == self.least:
             self.start = (
                 reduce(np.add, (solution.coef for solution in fits)) / len(fits),
                 reduce(np.add, (solution.intercept for solution in fits)) / len(fits),

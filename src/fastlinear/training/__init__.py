@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastlinear.base.archive import FilePath
-from fastlinear.base.errors import DataWarning, SettingsError
+from fastlinear.base.errors import DataWarning
 from fastlinear.model.model import Model
 from fastlinear.training.fitting import fit_model
 from fastlinear.training.homes import housed
@@ -59,8 +59,6 @@ def train(
         `positive` may list columns, and `penalty_factor` may map columns to factors.
     """
     recipe = Recipe.of(target, loss, l2, l1, cv, holdout, group, time, probability, options)
-    if checkpoint is not None and cv is not None:
-        raise SettingsError("A checkpoint holds one fit, and cross-validation makes many. Leave one out.")
     if checkpoint is not None:
         made_folder(checkpoint)  # a bad name should not wait until the data has been read
     with housed(data, recipe, memory, cache, client) as rows:

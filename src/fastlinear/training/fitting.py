@@ -1,6 +1,7 @@
 """Rows in any home into a Model."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -22,7 +23,7 @@ lazy from fastlinear.readers.batch import find_column
 lazy from fastlinear.selection.cross_validation import cross_validate
 lazy from fastlinear.selection.held_out import scored_rows
 lazy from fastlinear.selection.platt import platt_scaling
-lazy from fastlinear.training.checkpoint import fit_with_checkpoints
+lazy from fastlinear.training.checkpoint import checkpointed
 
 RECORDED = "tol", "fit_intercept", "class_weight", "max_passes", "max_time", "random_state"
 
@@ -37,15 +38,20 @@ def fit_model(rows: TrainingRows, recipe: Recipe, checkpoint: FilePath | None = 
     elif splitting.column is not None and held_out is None:
         raise SettingsError("A column to split by does nothing alone. Also pass holdout=0.2 or cv=5.")
 
-    cv = None
-    if splitting.cv:
-        solution, curve = cross_validate(home, settings, n_classes, splits, **recipe.candidates)
-        points = {"l2": curve.l2, "l1": curve.l1, "loss": curve.mean, "error": curve.standard_error}
-        cv = {name: values.tolist() for name, values in points.items()}
-    elif checkpoint is not None:
-        solution = fit_with_checkpoints(home, settings, n_classes, checkpoint)
-    else:
-        solution = fit(home, settings, n_classes)
+    cv, search = None, {"cv": splitting.cv, **recipe.candidates}
+    with (
+        nullcontext()
+        if checkpoint is None
+        else checkpointed(home, settings, n_classes, checkpoint, search) as saved
+    ):
+        if splitting.cv:
+            solution, curve = cross_validate(
+                home, settings, n_classes, splits, journal=saved, **recipe.candidates
+            )
+            points = {"l2": curve.l2, "l1": curve.l1, "loss": curve.mean, "error": curve.standard_error}
+            cv = {name: values.tolist() for name, values in points.items()}
+        else:
+            solution = saved.fit(settings) if saved else fit(home, settings, n_classes)
 
     model = replace(
         solved_model(rows.inputs, rows.classes, solution, settings),

@@ -20,13 +20,15 @@ from fastlinear.model.inputs import are_paths, files_named
 from fastlinear.model.on_cluster import table_parts
 from fastlinear.readers.formats import TextFormat
 from fastlinear.readers.lines import Source
-from fastlinear.readers.parts import PART_BYTES, LazyFrame, Stamp, shared_files, text_parts
+from fastlinear.readers.parts import PART_BYTES, LazyFrame, Stamp, file_shares, shared_files, text_parts
 from fastlinear.training import loading
 from fastlinear.training.loading import TrainingRows
 from fastlinear.training.pieces import Seen, Settling, settled_text, table_piece, text_pieces
 from fastlinear.training.recipe import Recipe
+from fastlinear.training.splitting import Splitting
 lazy from fastlinear.features.featuriser import Featuriser
 lazy from fastlinear.features.plan import Plan, Statistics, make_plan, merge
+lazy from fastlinear.features.target import Target
 lazy from fastlinear.readers.batch import Batch
 lazy from fastlinear.readers.sparse_text import SparseText
 lazy from fastlinear.readers.tables import Table
@@ -93,8 +95,9 @@ def _table_rows(data: Any, recipe: Recipe, cluster: Cluster, n_parts: int) -> Tr
     if splitting.divides:
         columns = [plan.draft.target.column, *map(table.find, filter(None, [splitting.column]))]
         thin = cluster.results([cluster.submit(_thin, part, plan, columns) for part in parts])
-        labelled = table.holding(batch for batches in thin for batch in batches)
-        target, held, keys = loading.divided(labelled, plan.draft, splitting)
+        target, held, keys = _divided(
+            table, thin, _origins(data, table, n_parts) or range(len(thin)), plan, splitting
+        )
         plan = make_plan(table, replace(spec, task=target.task))
         if held is not None:
             edges = accumulate((sum(map(len, batches)) for batches in thin), initial=0)
@@ -106,6 +109,32 @@ def _table_rows(data: Any, recipe: Recipe, cluster: Cluster, n_parts: int) -> Tr
     seen = _merged(cluster, Seen.merge, [cluster.submit(itemgetter(1), part) for part in made])
     home = DaskHome.of(cluster, [cluster.submit(itemgetter(0), part) for part in made])
     return loading.table_rows(featuriser, seen.tally, seen.labels, home, held, keys, recipe)
+
+
+def _origins(data: Any, table: Table, n_parts: int) -> list[int]:
+    """Number the file that each part is a share of."""
+    shares = file_shares(table, files_named(data), n_parts) if are_paths(data) else []
+    return list(accumulate(int(share.index == 0) for share in shares))
+
+
+def _divided(
+    table: Table, thin: list[list[Batch]], origins: Sequence[int], plan: Plan, splitting: Splitting
+) -> tuple[Target, Array | None, Array | None]:
+    """Split the rows in the order of their files, as in memory, and answer in the order of the parts."""
+    found = [
+        (origin, batch) for origin, part in zip(origins, thin, strict=True) for batch in part if len(batch)
+    ]
+    order = list(range(len(found)))
+    if len(set(origins)) < len(origins):  # the parts of one file take turns at its rows
+        order.sort(key=lambda k: (found[k][0], found[k][1].rows[0]))
+    target, *per_row = loading.divided(table.holding(found[k][1] for k in order), plan.draft, splitting)
+    edges = accumulate((len(found[k][1]) for k in order), initial=0)
+    spans = sorted(zip(order, pairwise(edges), strict=True))
+    held, keys = (
+        None if values is None else np.concatenate([values[slice(*span)] for _, span in spans])
+        for values in per_row
+    )
+    return target, held, keys
 
 
 def _loaded(table: Table) -> Table:

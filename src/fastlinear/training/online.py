@@ -180,6 +180,11 @@ class OnlineRun:
             before = Place(**earlier["place"])
         if before.finished:
             return pieces, 0
+        if before.streams:  # its workers took rows from all over the files, so there are none to skip
+            raise SettingsError(
+                f"{self.resume} stopped partway through its files on a cluster. Go on with --cluster, "
+                "or pass --skip-rows 0 to take every row as new."
+            )
         seen, head, wanted = Place(), [], min(before.rows, OPENING_ROWS)
         while self.repeatable and seen.rows < wanted and (piece := next(pieces, None)):
             head.append(piece)

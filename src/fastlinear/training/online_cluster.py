@@ -59,6 +59,8 @@ class ClusterRun(OnlineRun):
             if cut_short and before["streams"]["files"] == stamps:
                 self.tell("Going on from where each worker stood in these files.")
                 self.streams.positions = before["streams"]["positions"]
+            elif before and not before["finished"]:
+                self.tell("Every row is taken as new: the last run had other files, or was not on a cluster.")
             self.place, self.saved_at = Place(streams={"files": stamps}), time.monotonic()
             self.writer, self.whole, self.n_before = None, True, sum(self.streams.positions)
             try:
