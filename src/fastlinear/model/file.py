@@ -13,7 +13,7 @@ lazy from fastlinear.model.inputs import PlainInputs
 lazy from fastlinear.model.model import Model
 lazy from fastlinear.model.table_inputs import TableInputs
 lazy from fastlinear.problem.losses import named_loss
-lazy from fastlinear.solvers.job import MOST_WEIGHTS
+lazy from fastlinear.solvers.posing import MOST_WEIGHTS
 
 KIND = "model"
 SUMMARISED = "loss", "loss_parameters", "rows", "settings", "cv", "held_out", "notes"
