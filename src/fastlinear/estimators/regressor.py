@@ -10,8 +10,11 @@ from fastlinear.estimators import inputs
 from fastlinear.estimators.base import LinearModel, Problem
 from fastlinear.estimators.dask_arrays import chunkwise
 from fastlinear.estimators.parameters import documented
+from fastlinear.problem.losses import LOSSES, named_loss
 from fastlinear.problem.objective import mean_response
 from fastlinear.solvers.fit import Solution
+
+LOG_LINKED = [name for name in LOSSES if named_loss(name).log_link]
 
 
 class Regressor(RegressorMixin, LinearModel):
@@ -31,7 +34,7 @@ class Regressor(RegressorMixin, LinearModel):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss in ("poisson", "tweedie")
+        tags.target_tags.positive_only = self.loss in LOG_LINKED
         return tags
 
 

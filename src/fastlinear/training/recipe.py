@@ -9,19 +9,12 @@ import numpy as np
 
 from fastlinear.base.errors import SettingsError
 from fastlinear.features.spec import FeatureSpec, Task
-from fastlinear.problem.losses import named_loss
+from fastlinear.problem.losses import LOSSES, named_loss
 from fastlinear.readers.options import ReadOptions
 from fastlinear.solvers.settings import Settings
 from fastlinear.training.splitting import Splitting
 
 BY_NAME = "class_weight", "penalty_factor", "positive"  # may name classes or columns, which are not known yet
-LOSS_OF_PARAMETER = frozendict(
-    quantile="quantile",
-    power="tweedie",
-    delta="huber",
-    epsilon="epsilon_insensitive",
-    smoothing="smoothed_hinge",
-)
 
 
 def _names(kind: Any) -> list[str]:
@@ -74,11 +67,10 @@ class Recipe:
             settings = replace(settings, l2=l2, l1=l1)
         splitting = Splitting(holdout, cv, group, time, settings.random_state)
         loss = loss or ("poisson" if "exposure" in features else None)
-        for name in chosen.keys() & LOSS_OF_PARAMETER.keys():
-            if loss != (owner := LOSS_OF_PARAMETER[name]):
-                raise SettingsError(
-                    f"{name}={chosen[name]!r} has no effect without loss={owner!r}. Add that."
-                )
+        for name, value in chosen.items():
+            takers = [other for other in LOSSES if name in named_loss(other).parameters]
+            if takers and loss not in takers:
+                raise SettingsError(f"{name}={value!r} has no effect without loss={takers[0]!r}. Add that.")
         task = _task(loss, features.pop("task", None), "exposure" in features)
         return cls(
             target, loss, task, settings, by_name, candidates, splitting, probability, features, reading
