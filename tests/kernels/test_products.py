@@ -58,9 +58,10 @@ def test_moments_and_gram_matrices_match_numpy(store):
 
 
 @pytest.mark.parametrize("n", [1, 2, 5, 64, 65, 1000])
-def test_shares_of_a_shuffle_hold_each_waking_row_once(n):
+@pytest.mark.parametrize("run_bits", [0, 3])
+def test_shares_of_a_shuffle_hold_each_waking_row_once(n, run_bits):
     asleep = (np.arange(n) % 7 == 3).astype(np.uint8)
-    shares = [shuffled(n, n * k // 3, n * (k + 1) // 3, 5, asleep) for k in range(3)]
+    shares = [shuffled(n, n * k // 3, n * (k + 1) // 3, 5, asleep, run_bits) for k in range(3)]
     np.testing.assert_array_equal(np.sort(np.concatenate(shares)), np.flatnonzero(asleep == 0))
 
 

@@ -9,6 +9,7 @@ from fastlinear.base.arrays import Array
 from fastlinear.base.errors import DataError
 
 MOST_COLUMNS = 2**28
+MOST_WEIGHTS = 2**31  # columns times classes
 
 
 class Dense(NamedTuple):

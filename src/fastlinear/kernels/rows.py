@@ -12,6 +12,7 @@ from fastlinear.kernels.simd import WIDTH, load, muladd, plus, prefetch, splat, 
 # Processors prefetch too timidly for these loops, even on rows read in order: asking doubles their speed.
 STREAM_AHEAD = 512  # entries
 MOST_PREFETCHED = 256  # entries at a time; more only wait for each other
+SHORT_ROW, MANY_WEIGHTS = 64, 2**18
 
 _ONE, _TWO, _EIGHT = np.uint64(1), np.uint64(2), np.uint64(8)
 
@@ -256,6 +257,22 @@ def prefetch_onward(X: Any, i: int) -> None:
     """Keep entries coming while rows are read in order by anything but `dot` and `sq_norm`."""
     start, count = stored(X, i)
     _prefetch_entries(X, start + STREAM_AHEAD, start + STREAM_AHEAD + count)
+
+
+@by_type
+def prefetch_weights(X: Any, i: Any, w: Any) -> Function:
+    """Fetch the weights that row i will need. It pays where rows are short and weights outgrow the cache."""
+
+    def dense(X: Dense, i: int, w: Array) -> None:
+        pass
+
+    def sparse(X: Csr, i: int, w: Array) -> None:
+        start, stop = span(X, i)
+        if stop - start <= SHORT_ROW and w.size > MANY_WEIGHTS:
+            for k in range(start, stop):
+                prefetch(w, X.indices[k])
+
+    return for_storage(X, dense, sparse)
 
 
 @by_type

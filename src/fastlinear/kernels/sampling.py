@@ -38,30 +38,35 @@ def sample_by_size(
     return int(count)
 
 
-def shuffled(n: int, start: int, stop: int, seed: int, skipped: Array) -> Array:
+def shuffled(n: int, start: int, stop: int, seed: int, skipped: Array, run_bits: int = 0) -> Array:
     """Return the share `start` to `stop` of one random order of range(n), less the rows flagged `skipped`.
 
     The order is a keyed bijection on the next power of two, so a share costs only its own length.
+    Runs of 2**run_bits neighbouring rows stay together, in an order that varies.
     """
-    bits = max(2, (n - 1).bit_length())
-    first, last = ((edge << bits) // n for edge in (start, stop))
-    order = np.empty(last - first, np.uint32)
-    return order[: _shuffle(n, bits, first, seed, skipped, order)]
+    bits = max(2, (n - 1).bit_length() - run_bits)
+    first, last = (start << bits) // n, (stop << bits) // n
+    runs, order = np.empty(last - first, np.uint32), np.empty(((last - first) << run_bits) + 1, np.uint32)
+    return order[: _shuffle(n, bits, run_bits, first, seed, skipped, runs, order)]
 
 
 @kernel
-def _shuffle(n: int, bits: int, first: int, seed: int, skipped: Array, order: Array) -> int:
+def _shuffle(
+    n: int, bits: int, run_bits: int, first: int, seed: int, skipped: Array, runs: Array, order: Array
+) -> int:
     mask, half = np.uint64((1 << bits) - 1), np.uint64((bits + 1) // 2)
     keys = scrambled(seed, 1), scrambled(seed, 2), scrambled(seed, 3)
-    for t in range(order.size):
-        row = np.uint64(first + t)
+    for t in range(runs.size):
+        run = np.uint64(first + t)
         for key in keys:
-            row = ((row + (key >> np.uint64(32))) * (key | np.uint64(1))) & mask
-            row ^= row >> half
-        order[t] = row
-    count = np.uint64(0)
-    for t in range(order.size):
-        row = order[t]
-        order[count] = row
-        count += np.uint64((row < n) & (skipped[min(row, np.uint64(n - 1))] == 0))
+            run = ((run + (key >> np.uint64(32))) * (key | np.uint64(1))) & mask
+            run ^= run >> half
+        runs[t] = run
+    count, last_row = np.uint64(0), np.uint64(n - 1)
+    for t in range(runs.size):
+        twist = np.int64(scrambled(seed, first + t) >> np.uint64(40)) & ((1 << run_bits) - 1)
+        for within in range(1 << run_bits):
+            row = np.uint64((np.int64(runs[t]) << run_bits) + (within ^ twist))
+            order[count] = row
+            count += np.uint64((row <= last_row) & (skipped[min(row, last_row)] == 0))
     return int(count)

@@ -9,11 +9,11 @@ from fastlinear.base.archive import FilePath, read_archive, reporting_damage, wr
 from fastlinear.base.arrays import Floats
 from fastlinear.kernels.matrix import MOST_COLUMNS
 from fastlinear.problem.certificate import Certificate
+lazy from fastlinear.kernels.matrix import MOST_WEIGHTS
 lazy from fastlinear.model.inputs import PlainInputs
 lazy from fastlinear.model.model import Model
 lazy from fastlinear.model.table_inputs import TableInputs
 lazy from fastlinear.problem.losses import named_loss
-lazy from fastlinear.solvers.posing import MOST_WEIGHTS
 
 KIND = "model"
 SUMMARISED = "loss", "loss_parameters", "rows", "settings", "cv", "held_out", "notes"

@@ -4,7 +4,6 @@ from math import inf, log
 
 from fastlinear.base.arrays import Floats
 from fastlinear.base.errors import SettingsError
-from fastlinear.problem.piecewise import Piecewise
 from fastlinear.solvers import passes
 from fastlinear.solvers.head_start import started_on_a_sample
 from fastlinear.solvers.hessian import Plan, whole_block_worth
@@ -17,31 +16,18 @@ from fastlinear.solvers.working_set import LEAST_SIZE, WorkingSet
 SMALL_PASS = 150_000  # below this, Python's overhead is the cost, and the fewest rounds win
 
 
-def _own_weight(job: Job) -> float:
-    """q times the loss's curvature: how much of a row's dual step goes into its own score."""
-    problem, form = job.problem, job.form
-    if isinstance(form, Piecewise):  # a kink acts like a high curvature on the rows that end at it
-        curvature = 6 / job.smoothing if job.smoothing else (1.0 if job.quadratic else 0.5) / form.ridge
-    elif problem.loss.log_link:
-        curvature = problem.typical_target ** getattr(form, "rise", 1.0)
-    else:
-        curvature = 0.4 * float(problem.class_shares @ (1 - problem.class_shares))
-    least_factor = 1.0 if job.penalty.factor is None else float(job.penalty.factor.min())
-    return curvature * problem.mean_sq_norm / (job.penalty.l2 * least_factor * problem.n_weighted_rows)
-
-
 def _stiffness(job: Job) -> float:
     """SDCA needs about 1 + stiffness passes for each factor e^2.
 
     Rows that outnumber the columns overlap, and undo each other's steps. Where columns outnumber rows,
     they hardly meet.
     """
-    return _own_weight(job) / (1 + 2 * job.data.n_columns / job.problem.n_weighted_rows)
+    return job.own_weight / (1 + 2 * job.data.n_columns / job.problem.n_weighted_rows)
 
 
 def sdca_plan(job: Job, tol: float) -> tuple[float, int]:
     """The work that SDCA should need, and on how many lanes. More lanes make each one's steps shorter."""
-    own, alone = _own_weight(job), 0.5 * log(1 / max(tol, 1e-16)) * (1 + _stiffness(job))
+    own, alone = job.own_weight, 0.5 * log(1 / max(tol, 1e-16)) * (1 + _stiffness(job))
 
     def total(lanes: int) -> float:
         shortening = (1 + own * lanes / boldness(lanes)) / (1 + own) * (1 + 0.1 * log(lanes))

@@ -143,7 +143,7 @@ class Descent:
                     reseated, gaps, least_gap = True, [], inf
                     continue
                 if estimate.gap <= goal:  # the solver's reckoning was too kind
-                    aim = min(aim, tol * max(estimate.gap / gap, 0.03)) * 0.8
+                    aim = min(aim, tol * max(estimate.gap / gap, 0.03)) * 0.9
                     solver.reconsider()
             else:
                 self._record(solver, estimate.primal, estimate.primal - estimate.gap, certified=False)

@@ -74,6 +74,21 @@ class Job:
         q = typical_residual / (self.form.high - self.form.low)
         return q if q > 4 * self.form.ridge else 0.0
 
+    @property
+    def own_weight(self) -> float:
+        """q times the loss's curvature: how much of a dual step goes into the row's own score."""
+        problem, form = self.problem, self.form
+        if isinstance(form, Piecewise):  # a kink acts like a high curvature on the rows that end at it
+            curvature = (
+                6 / self.smoothing if self.smoothing else (1.0 if self.quadratic else 0.5) / form.ridge
+            )
+        elif problem.loss.log_link:
+            curvature = problem.typical_target ** getattr(form, "rise", 1.0)
+        else:
+            curvature = 0.4 * float(problem.class_shares @ (1 - problem.class_shares))
+        least_factor = 1.0 if self.penalty.factor is None else float(self.penalty.factor.min())
+        return curvature * problem.mean_sq_norm / (self.penalty.l2 * least_factor * problem.n_weighted_rows)
+
     def seed(self, count: int) -> int:
         return (int(self.problem.settings.random_state) * 1_000_003 + count) % 2**61
 

@@ -209,7 +209,7 @@ class Newton:
         # The gap follows the residual's length, which conjugate gradients leave ragged. Their residuals
         # are orthogonal, so the blend of iterates that weighs each by 1 / size^2 has a shorter one.
         blend, blended_residual, weight_sum = np.zeros_like(pull), pull.copy(), 1.0
-        enough = 2 * penalty.l2 * goal / objective * (0.97 if job.quadratic else 0.75)
+        enough = 2 * penalty.l2 * goal / objective * (0.97 if job.quadratic else 0.65)
         for count, (step, residual, share) in enumerate(
             conjugate_gradients(pull, multiply, hessian.solve), 1
         ):

@@ -9,14 +9,13 @@ import numpy as np
 from fastlinear.base.arrays import Array, Floats
 from fastlinear.base.errors import DataError, SettingsError
 from fastlinear.blocks.seam import Home
+from fastlinear.kernels.matrix import MOST_WEIGHTS
 from fastlinear.problem.losses import Logistic, Loss, named_loss
 from fastlinear.problem.penalty import Penalty
 from fastlinear.problem.piecewise import Piecewise
 from fastlinear.solvers.data import Meter
 from fastlinear.solvers.settings import Settings
 from fastlinear.solvers.survey import survey, target_quantiles
-
-MOST_WEIGHTS = 2**31
 
 
 @dataclass(frozen=True)

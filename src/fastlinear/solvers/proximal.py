@@ -86,6 +86,9 @@ def _first_model(hessian: Hessian, order: Array, rank: int) -> _Model:
     width, outputs = len(hessian.block), len(hessian.mass)
     blocks = np.array(hessian.grams)
     diagonal = np.vstack([hessian.spread + hessian.added[:, None], hessian.damped_mass])
+    if not hessian.complete:  # it leaves out how columns overlap, so its steps would be too long
+        diagonal[:-1] *= 1.5
+        blocks *= 1.4
     means = np.zeros((outputs, len(order)))
     if not hessian.intercept:
         means[:] = (hessian.mean * hessian.mass**0.5)[order].T

@@ -12,6 +12,7 @@ from math import inf
 import numpy as np
 
 from fastlinear.base.arrays import Array, Floats
+from fastlinear.base.threads import stop_if_cancelled
 from fastlinear.blocks.seam import Lane, Part, mingled
 from fastlinear.kernels.sampling import shuffled
 from fastlinear.problem.losses import Form
@@ -36,6 +37,8 @@ from fastlinear.solvers.sdca_pass import (
 )
 from fastlinear.solvers.solver import Estimate
 
+RUN_ENTRIES = 256
+CACHED_ENTRIES = 2**21
 STEP_WORK = 80  # a visit to a row out of order, and a dual step in closed form
 
 
@@ -106,7 +109,7 @@ class Sdca:
         pace = Pace(1 / job.penalty.l2, self.rho, 1.0, rest_margin, gap_stride)
         # The multiplier moves on by rho times the imbalance that the last pass left.
         intercept = self.intercept + self.rho * self.imbalance * bool(self.passes)
-        arguments = job.form, self.link, pace, job.seed(self.passes), self.u, intercept
+        arguments = job.form, self.link, pace, job.seed(self.passes), _run_bits(job), self.u, intercept
         work = _sweep_work(job, self.lanes, self.visited)
         change, found = data.run(_pass, *arguments, work=work, result_size=data.size / 2, lanes=self.lanes)
         imbalance_before = float(np.linalg.norm(self.imbalance))
@@ -182,13 +185,32 @@ def _wake(lane: Lane) -> None:
         part.array("asleep", dtype=np.uint8)[part.rows] = part.array("p")[part.rows] == 0
 
 
-def _order(part: Part, seed: int) -> Array:
+def _run_bits(job: Job) -> int:
+    """Finding a short row in a large matrix costs more than reading it, so neighbours are taken together.
+
+    They may be alike, so a run is only as long as leaves the steps of equal rows independent.
+    """
+    data = job.data
+    if data.n_entries < CACHED_ENTRIES:
+        return 0
+    longest = min(RUN_ENTRIES * data.home.n_rows / data.n_entries, 1 / max(job.own_weight, 1e-9), 8)
+    return int(max(longest, 1)).bit_length() - 1
+
+
+def _order(part: Part, seed: int, run_bits: int) -> Array:
     asleep = part.array("asleep", dtype=np.uint8)
-    return shuffled(len(asleep), part.start, part.stop, seed + (part.block.first_row << 20), asleep)
+    return shuffled(len(asleep), part.start, part.stop, seed + (part.block.first_row << 20), asleep, run_bits)
 
 
 def _pass(
-    lane: Lane, form: Form, link: Plain | Elastic, pace: Pace, seed: int, u: Array, intercept: Floats
+    lane: Lane,
+    form: Form,
+    link: Plain | Elastic,
+    pace: Pace,
+    seed: int,
+    run_bits: int,
+    u: Array,
+    intercept: Floats,
 ) -> tuple[Array, Progress]:
     lanes, classes = lane.count, u.shape[1]
     pace = pace._replace(
@@ -196,17 +218,17 @@ def _pass(
     )
     mine, intercept, imbalance, totals = u.copy(), intercept.copy(), np.zeros(classes), np.zeros(4)
     for part in mingled(lane):
-        X, records, order = part.block.X, part.array("records", RECORD), _order(part, seed)
-        rows = order, records, offsets_of(part, classes).reshape(-1)
+        X, records, order = part.block.X, part.array("records", RECORD), _order(part, seed, run_bits)
+        rows = records, offsets_of(part, classes).reshape(-1)
         if classes == 1:
             asleep = part.array("asleep", dtype=np.uint8)
-            totals += sweep(X, form, link, pace, *rows, asleep, mine.reshape(-1), intercept)
-        else:
-            probabilities, scratch = part.array("dual", classes), np.empty((4, classes))
-            totals[1] += sweep_classes(
-                X, link, pace, *rows, probabilities, mine, intercept, imbalance, scratch
-            )
-            totals[3] += part.array("p")[part.rows].sum()
+            totals += sweep(X, form, link, pace, order, *rows, asleep, mine.reshape(-1), intercept)
+            continue
+        state = part.array("dual", classes), mine, intercept, imbalance, np.empty((4, classes))
+        for share in np.array_split(order, 1 + classes // 32):  # so that Ctrl-C is heard
+            stop_if_cancelled()
+            totals[1] += sweep_classes(X, link, pace, share, *rows, *state)
+        totals[3] += part.array("p")[part.rows].sum()
     mine -= u
     if lanes > 1:
         mine *= 1 / lanes

@@ -20,6 +20,7 @@ from fastlinear.kernels.rows import (
     entry,
     prefetch_place,
     prefetch_row,
+    prefetch_weights,
     span,
     sq_norm,
     stored,
@@ -182,6 +183,7 @@ def sweep(
         record = records[order[t]]
         y, p, a = record[TARGET], record[WEIGHT], record[DUAL]
         z = _score(link, X, i, u, coming, ahead) + b
+        prefetch_weights(X, np.int64(order[min(t + 2, order.size - 1)]), u)
         if record[NORM] < 0.0:
             record[NORM] = _norm(link, X, i)
         if offset.size:

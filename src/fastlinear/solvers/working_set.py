@@ -89,9 +89,11 @@ class WorkingSet:
             return 0, False
         in_use = np.union1d(np.flatnonzero(whole.weights[:-1] != 0) // data.outputs, job.penalty.free)
         urges[in_use] = np.inf
-        size = max(LEAST_SIZE, int(2.5 * len(in_use)), int(8 * data.home.n_rows**0.5))
+        size = max(
+            LEAST_SIZE, int(2.5 * len(in_use)), int((8 if data.home.dense else 20) * data.home.n_rows**0.5)
+        )
         # Columns near the threshold come along, so that small changes need no new copy.
-        near = np.flatnonzero(urges > 0.6)
+        near = np.flatnonzero(urges > 0.7)
         chosen = near if len(near) <= size else np.sort(near[np.argpartition(-urges[near], size)[:size]])
         if not len(chosen):
             chosen = np.array([urges.argmax()])
