@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastlinear import FastLinearClassifier, FastLinearRegressor, FastLinearRegressorCV
-from fastlinear.base.errors import SettingsError
+from fastlinear import FastLinearClassifier, FastLinearRegressor, FastLinearRegressorCV, train
+from fastlinear.base.errors import DataError, SettingsError
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(120, 4))
@@ -34,3 +34,9 @@ def test_zeros_and_ones_are_not_taken_for_column_numbers():
 def test_list_in_place_of_splits_or_scorer_is_refused(setting):
     with pytest.raises(SettingsError, match=f"{next(iter(setting))} must be"):
         FastLinearRegressorCV(**setting).fit(X, TARGET)
+
+
+def test_table_offset_for_three_classes_is_refused_by_name():
+    table = pd.DataFrame({"x": X[:, 0], "shift": X[:, 1], "kind": np.array(list("abc"))[LABELS]})
+    with pytest.raises(DataError, match="cancels out"):
+        train(table, target="kind", offset="shift")

@@ -4,13 +4,14 @@ from math import inf, log
 
 from fastlinear.base.arrays import Floats
 from fastlinear.base.errors import SettingsError
+from fastlinear.problem.piecewise import Piecewise
 from fastlinear.solvers import passes
 from fastlinear.solvers.head_start import started_on_a_sample
 from fastlinear.solvers.hessian import Plan, whole_block_worth
 from fastlinear.solvers.job import Job
 from fastlinear.solvers.newton import Newton
 from fastlinear.solvers.sdca import Sdca, boldness, pass_cost
-from fastlinear.solvers.solver import Solver
+from fastlinear.solvers.solver import Estimate, Solver
 from fastlinear.solvers.working_set import LEAST_SIZE, WorkingSet
 
 SMALL_PASS = 150_000  # below this, Python's overhead is the cost, and the fewest rounds win
@@ -106,10 +107,22 @@ def handed_over(sdca: Sdca) -> Solver:
     return _newton(job, weights, job.smoothing / 4)
 
 
-def sdca_is_slower(solver: Sdca, gaps: list[float], goal: float, tol: float) -> bool:
+def newton_flounders(job: Job, rounds: int, estimate: Estimate) -> bool:
+    """Wide, weakly penalised data puts all rows at the edge of the curved band, where Newton's model fails.
+
+    Such rows hardly overlap, which suits SDCA.
+    """
+    if rounds < 20 or estimate.gap < 0.01 * estimate.primal or job.problem.settings.solver != "auto":
+        return False
+    bends = isinstance(job.form, Piecewise) and not job.quadratic
+    wide = job.data.n_columns > job.problem.n_weighted_rows and job.data.home.deals_rows
+    return bends and wide and job.penalty.strongly_convex and job.own_weight > 1000
+
+
+def sdca_is_slower(solver: Sdca, gaps: list[float], goal: float, tol: float, patient: bool = False) -> bool:
     """Judge from the gap's fall over the later half of SDCA's passes whether Newton would finish sooner."""
     job, half = solver.job, len(gaps) // 2
-    automatic = job.problem.settings.solver == "auto"
+    automatic = job.problem.settings.solver == "auto" and not patient
     if not gaps[-1] < inf:
         return True
     if len(gaps) < (6 if automatic else 2000):

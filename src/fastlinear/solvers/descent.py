@@ -23,6 +23,7 @@ POLISH_WORK = 3e5  # a pass that costs less is not worth saving
 MILESTONE = 1e-7
 NARROW = 500  # columns whose whole Hessian costs few passes
 STALLED_ROUNDS = 8
+FRUITLESS_ROUNDS = 100  # with no new low in objective or gap, whatever Newton believes that it gains
 
 
 @dataclass(frozen=True)
@@ -101,9 +102,12 @@ class Descent:
             self.solver = choice.first_solver(job, tol, self.start)
         else:
             self.solver.retarget(job)
+        self.retreated = False  # from Newton to SDCA, which happens once at most
         while not self._drive(self.solver, tol):
-            assert isinstance(self.solver, Sdca)
-            self.solver = choice.handed_over(self.solver)
+            if isinstance(self.solver, Sdca):
+                self.solver = choice.handed_over(self.solver)
+            else:
+                self.solver, self.retreated = Sdca(job, tol, choice.sdca_plan(job, tol)[1]), True
         self.outcome.work, self.start = meter.work, self.outcome.weights
         return self.outcome
 
@@ -112,12 +116,16 @@ class Descent:
         job, outcome = self.job, self.outcome
         aim = _aim(job, tol) if solver.name == "newton" else tol
         gaps: list[float] = []
-        reseated = False
+        reseated, least_primal, fruitless = False, inf, 0
         least_gap, idle, patience = inf, 0, STALLED_ROUNDS * (3 if job.smoothing else 1)
         while True:
             estimate = solver.advance(aim)
             gaps.append(estimate.gap)
             idle = 0 if estimate.gained or estimate.gap < 0.8 * least_gap else idle + 1
+            new_low = estimate.primal < least_primal or estimate.gap < least_gap
+            fruitless = 0 if new_low or isinstance(solver, Sdca) else fruitless + 1
+            least_primal = min(least_primal, estimate.primal)
+            idle = max(idle, patience) if fruitless >= FRUITLESS_ROUNDS else idle
             # A proof on the way means that asking for more than rounding allows costs no certificate.
             milestone = (
                 estimate.gap < MILESTONE * estimate.primal < least_gap and aim == tol < MILESTONE / 100
@@ -147,7 +155,11 @@ class Descent:
                     solver.reconsider()
             else:
                 self._record(solver, estimate.primal, estimate.primal - estimate.gap, certified=False)
-            if isinstance(solver, Sdca) and choice.sdca_is_slower(solver, gaps, goal, tol):
+            if isinstance(solver, Sdca):
+                if choice.sdca_is_slower(solver, gaps, goal, tol, patient=self.retreated):
+                    return False
+            elif not self.retreated and choice.newton_flounders(job, len(gaps), estimate):
+                self._prove(solver, job.penalty.free)
                 return False
 
     def _ending(self, estimate: Estimate, stalled: bool) -> str:

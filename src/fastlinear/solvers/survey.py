@@ -83,6 +83,8 @@ def _tally(lane: Lane, loss: Loss, n_classes: int) -> _Tally:
             raise _bad_row(block.first_row + part.start + bad, y[bad], weight[bad:][:1], loss)
         rows += counted
         if block.offset is not None:
+            if n_classes > 2 and loss.name == "logistic" and block.offset.ndim == 1:
+                raise DataError("One offset a row cancels out among three or more classes. Leave it out.")
             offset = block.offset[part.rows].reshape(len(y), -1)
             if not (sound := (np.abs(offset) <= (700 if loss.log_link else LARGEST_VALUE)).all(axis=1)).all():
                 bad = int(np.argmin(sound))
