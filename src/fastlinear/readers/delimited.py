@@ -134,7 +134,7 @@ class DelimitedFile:
             yield [arrow.from_strings(column) for column in zip(*group, strict=True)]
 
     def _queried(self, rows: int, n_jobs: int | None) -> Iterator[list[arrow.Cells]]:
-        batches = map(_without_blank_rows, duck.query(self._sql(), rows, n_jobs))
+        batches = map(_without_blank_rows, duck.query(self._sql(), self.path, rows, n_jobs))
         first = next(batches, [])
         # DuckDB counts the lines to skip in its own way, so see that it starts where the table does.
         if (

@@ -26,7 +26,7 @@ class _QueriedFile:
     sql: str
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        self.name, self.options = str(path), options
+        self.path, self.name, self.options = path.absolute(), str(path), options
         self.notes: list[str] = []
 
     def _explain(self) -> None:
@@ -46,7 +46,7 @@ class _QueriedFile:
     def batches(self, rows: int, n_jobs: int | None) -> Iterator[Batch]:
         done = 0
         with self._worded_errors():
-            for cells in duck.query(self.sql, rows, n_jobs):
+            for cells in duck.query(self.sql, self.path, rows, n_jobs):
                 positions = np.arange(done, done := done + len(cells[0]))
                 yield Batch(
                     dict(zip(self.columns, cells, strict=True)), positions, Named(self.name), self.options
@@ -64,7 +64,7 @@ class ParquetFile(_QueriedFile):
             f"SELECT COLUMNS(lambda name: NOT starts_with(name, '__index_level_')) {source}"  # pandas' index
         )
         with self._worded_errors():
-            self.columns = list(duck.describe(self.sql, 1))
+            self.columns = list(duck.describe(self.sql, path, 1))
 
 
 class JsonLinesFile(_QueriedFile):
@@ -72,13 +72,12 @@ class JsonLinesFile(_QueriedFile):
 
     def __init__(self, path: Path, options: ReadOptions, n_jobs: int | None) -> None:
         super().__init__(path, options)
-        self.path = path.absolute()
         source = f"{duck.path_literal(path)}, records=true, hive_partitioning=false"
         every_key = (
             "sample_size=-1, maximum_depth=2, field_appearance_threshold=0, map_inference_threshold=-1"
         )
         with self._worded_errors():
-            types = duck.describe(f"FROM read_json({source}, {every_key})", n_jobs)
+            types = duck.describe(f"FROM read_json({source}, {every_key})", path, n_jobs)
         # Strings stay as written, so that dates are read by the same rules as in any other table.
         columns = ", ".join(
             f"{duck.literal(name)}: '{kind if kind in ('BIGINT', 'DOUBLE', 'BOOLEAN') else 'VARCHAR'}'"
