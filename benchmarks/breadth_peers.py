@@ -214,7 +214,8 @@ JOBS = {name: (matrix, solvers) for name, solvers in SOLVERS.items()} | {
 def timed(call: Callable[[], Any]) -> tuple[float, Any]:
     """Return the median seconds of as many calls as fill a twentieth of a second, and the last result."""
     times: list[float] = []
-    while sum(times) < 0.05:
+    until = time.perf_counter() + 0.05
+    while not times or time.perf_counter() < until:
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
