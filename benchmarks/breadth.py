@@ -203,7 +203,7 @@ def compare(feature: Feature, sizes: list[int]) -> Iterator[Result]:
                 ours[rows, way], result = our_seconds(call)
                 if hasattr(result, "certificate_"):
                     objectives[rows] = result.certificate_.primal
-    cap = max([2.0, *(2 * seconds for (_, way), seconds in ours.items() if way != "command")])
+    cap = max(2.0, 1.5 * max(ours.values()))
     started = time.time()
     done = subprocess.run([*PEERS, feature.job, str(cap), *paths.values()], stdout=subprocess.PIPE, text=True)
     if done.returncode != -signal.SIGALRM:

@@ -41,8 +41,8 @@ def _kept_database(_process: int) -> Any:
     return _database(threads=1, async_threads=0)
 
 
-def _connect(path: Path, n_jobs: int | None) -> Any:
-    if path.stat().st_size < SMALL_FILE_BYTES:
+def _connect(path: Path | None, n_jobs: int | None) -> Any:
+    if path is None or path.stat().st_size < SMALL_FILE_BYTES:
         connection = _kept_database(os.getpid()).cursor()
     else:
         connection = _database(threads=thread_count(n_jobs))
@@ -57,8 +57,8 @@ def query(sql: str, path: Path, rows: int, n_jobs: int | None) -> Iterator[list[
             yield batch.columns
 
 
-def describe(sql: str, path: Path, n_jobs: int | None) -> dict[str, str]:
-    """Return the name and type of each column of a query's result."""
+def describe(sql: str, path: Path | None = None, n_jobs: int | None = None) -> dict[str, str]:
+    """Return the name and type of each column of a query's result. Give `path` if it is read in full."""
     with closing(_connect(path, n_jobs)) as connection:
         relation = connection.sql(sql)
         return dict(zip(relation.columns, map(str, relation.types), strict=True))

@@ -64,7 +64,7 @@ class ParquetFile(_QueriedFile):
             f"SELECT COLUMNS(lambda name: NOT starts_with(name, '__index_level_')) {source}"  # pandas' index
         )
         with self._worded_errors():
-            self.columns = list(duck.describe(self.sql, path, 1))
+            self.columns = list(duck.describe(self.sql))
 
 
 class JsonLinesFile(_QueriedFile):

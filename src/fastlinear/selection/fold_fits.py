@@ -12,6 +12,7 @@ from fastlinear.base.arrays import Floats
 from fastlinear.base.errors import DataError
 from fastlinear.base.threads import in_parallel
 from fastlinear.blocks.seam import Home
+from fastlinear.selection.condensed import can_condense, condensed
 from fastlinear.selection.folds import Split
 from fastlinear.selection.held_out import class_totals, sides
 from fastlinear.solvers.settings import Settings
@@ -58,7 +59,9 @@ class Folds:
         self.class_weight = _class_weight(settings, self.totals) if n_classes else None
         if self.class_weight is not None:  # the same in every fold, so that all solve like problems
             settings = replace(settings, class_weight=tuple(self.class_weight.tolist()))
-        width = home.n_lanes if home.deals_rows and home.n_entries >= LEAST_ENTRIES_FOR_THREADS else 1
+        self.condenses = can_condense(home, settings)
+        is_large = home.n_entries >= LEAST_ENTRIES_FOR_THREADS and not self.condenses
+        width = home.n_lanes if home.deals_rows and is_large else 1
         self.plan = list(
             batched(
                 batched(range(len(splits)), width, strict=False), math.ceil(OPEN_FOLDS / width), strict=False
@@ -82,6 +85,8 @@ class Folds:
             train, test = sides(self.home, self.splits[index], self.totals, lanes)
             held = class_totals(test, self.n_classes)
             if weight := float(held.sum() if self.class_weight is None else held @ self.class_weight):
+                if self.condenses:
+                    train, test = condensed(train), condensed(test)
                 wave.append(Fold(index, train, test, weight))
         return wave
 

@@ -32,11 +32,11 @@ def _products(X: Matrix, rows: Array, coef: Floats, out: Floats) -> None:
             out[place, k] = dot(X, rows[place], w)
 
 
-def _run[T](home: Home, task: Callable[..., T], *arguments: Any, lanes: int | None = None) -> T:
+def run_stateless[T](home: Home, task: Callable[..., T], *arguments: Any, **options: Any) -> T:
     """These tasks keep no state, so one that a lost worker cuts short is simply run again."""
     while True:
         with suppress(StateLostError), home.workspace() as workspace:
-            return workspace.run(task, *arguments, lanes=lanes)
+            return workspace.run(task, *arguments, **options)
 
 
 def _scored_parts(lane: Lane, coef: Floats, intercept: Floats) -> Iterator[Scored]:
@@ -65,7 +65,7 @@ def joined(pieces: list[Scored]) -> Scored:
 
 def scored_rows(home: Home, solution: Solution) -> Scored:
     """Return the label, scores and weight of every row that has weight."""
-    return joined(_run(home, _collect, solution.coef, solution.intercept))
+    return joined(run_stateless(home, _collect, solution.coef, solution.intercept))
 
 
 def _loss_sums(lane: Lane, coef: Floats, intercept: Floats, loss: Any, class_weight: Array | None) -> Floats:
@@ -79,7 +79,8 @@ def _loss_sums(lane: Lane, coef: Floats, intercept: Floats, loss: Any, class_wei
 
 def mean_loss(home: Home, solution: Solution, class_weight: Array | None = None) -> float:
     """Return the weighted mean loss of a solution's own kind, without its penalty."""
-    total, weight = _run(home, _loss_sums, solution.coef, solution.intercept, solution.loss, class_weight)
+    model = solution.coef, solution.intercept, solution.loss
+    total, weight = run_stateless(home, _loss_sums, *model, class_weight, lanes=1 + home.n_entries // 2**17)
     return float(total / weight)
 
 
@@ -94,7 +95,7 @@ def _class_sums(lane: Lane, n_classes: int) -> Floats:
 
 def class_totals(home: Home, n_classes: int) -> Floats:
     """Return the weight of each class or, for regression, of all rows."""
-    return _run(home, _class_sums, n_classes, lanes=1 + home.n_rows // 2**17)
+    return run_stateless(home, _class_sums, n_classes, lanes=1 + home.n_rows // 2**17)
 
 
 @dataclass(frozen=True, eq=False)
