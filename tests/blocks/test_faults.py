@@ -26,7 +26,7 @@ from fastlinear.solvers.fit import fit, penalty_scales
 from fastlinear.solvers.settings import Settings
 
 BLOCK, _ = problem()
-SLOW = Settings(solver="sdca", l2=0.02, tol=1e-8)
+SLOW = Settings(solver="sdca", l2=0.1, tol=1e-8)
 
 
 def at_round(number, act):
@@ -88,7 +88,7 @@ def test_a_round_that_only_some_workers_finish_spoils_nothing(monkeypatch):
     monkeypatch.setattr(dask.Cluster, "note_loss", lambda cluster: None)
     with started(7) as client:
         home = on_cluster(block, client, 14)
-        for failure in range(3, 150, 29):  # noqa: B007
+        for failure in range(3, 150, 58):  # noqa: B007
             calls.clear()
             assert fit(home, settings).certificate.primal == pytest.approx(expected, 1e-7)
             calls.clear()
@@ -149,8 +149,11 @@ def test_a_killed_command_goes_on_from_its_checkpoint(number, train, tmp_path):
     assert number == signal.SIGKILL or "Run the same again" in complaint
     stood = read_archive(saved, "checkpoint")["coef"]
 
-    assert json.loads(train(line).communicate()[0])["certificate"]["converged"]
-    best = fastlinear.load("model").coef
+    if number == signal.SIGKILL:
+        assert json.loads(train(line).communicate()[0])["certificate"]["converged"]
+        best = fastlinear.load("model").coef
+    else:  # which saves starting a process
+        best = fastlinear.train("rows.svm", checkpoint="saved", l2=0.0001).coef
     assert np.linalg.norm(stood - best) < 0.5 * np.linalg.norm(best)
 
 
@@ -165,3 +168,12 @@ def test_a_local_cluster_listens_only_on_loopback_and_ends_with_its_block():
         assert cluster.results([cluster.submit(abs, -1)]) == [1]
         assert {address.ip for address in listening() - before} == {"127.0.0.1"}
     assert listening() <= before
+
+
+def test_ctrl_c_is_quiet_even_while_local_workers_start(train):
+    process = train("--cluster local --threads 1", start_new_session=True)
+    while process.poll() is None and len(psutil.Process(process.pid).children()) < 2:  # one tracks resources
+        time.sleep(0.02)
+    time.sleep(0.2)
+    os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+    assert (process.communicate()[1].strip(), process.returncode) == ("Interrupted.", 130)

@@ -27,11 +27,10 @@ def client():
         yield client
 
 
-@pytest.fixture(params=["disk", "roomy disk", "cluster", "strict"])
+@pytest.fixture(params=["disk", "cluster", "strict"])
 def home_of(request):
     return {
         "disk": on_disk,
-        "roomy disk": lambda block: type(home := on_disk(block))(home.blocks, type(home.budget)(10**11, 2)),
         "cluster": lambda block: on_cluster(block, request.getfixturevalue("client")),
         "strict": StrictHome,
     }[request.param]
@@ -69,12 +68,15 @@ def test_bad_rows_are_named_by_their_place_in_the_whole(home_of):
         fit(home_of(block._replace(X=as_matrix(X))), Settings(), 2)
 
 
-def test_what_stays_in_memory_changes_no_bit():
-    tight = on_disk(problem()[0])
+@pytest.mark.parametrize(("loss", "n_classes"), [("logistic", 2), ("logistic", 3), ("smoothed_hinge", 2)])
+def test_what_stays_in_memory_changes_no_bit(loss, n_classes):
+    tight = on_disk(problem(loss, n_classes)[0])
     roomy = type(tight)(tight.blocks, type(tight.budget)(10**11, 2))
     assert len(tight.blocks) > 4
     for solver in "sdca", "newton":
-        first, second = (fit(home, Settings(solver=solver, l2=0.01), 2) for home in (tight, roomy))
+        first, second = (
+            fit(home, Settings(loss, solver=solver, l2=0.1), n_classes) for home in (tight, roomy)
+        )
         np.testing.assert_array_equal(first.coef, second.coef)
 
 

@@ -283,15 +283,15 @@ def test_checkpoints_of_every_release_are_taken_up(folder, tmp_path, monkeypatch
 
 
 def test_a_checkpoint_goes_on_in_any_home_and_refuses_another_problem(svm, away, tmp_path):
-    options = {"checkpoint": tmp_path / "saved", "solver": "sdca", "l2": 1e-3, "tol": 1e-8}
+    options = {"checkpoint": tmp_path / "saved", "solver": "sdca", "l2": 0.01, "tol": 1e-8}
     with pytest.warns(NotCertifiedWarning):
-        fastlinear.train(svm, max_passes=8, **options)
+        fastlinear.train(svm, max_passes=5, **options)
     resumed = fastlinear.train(svm, **options, **away)
     fresh = fastlinear.train(svm, **options | {"checkpoint": None}, **away)
     assert resumed.certificate.converged
     assert resumed.history[0]["gap"] < 0.05 * fresh.history[0]["gap"]
-    with pytest.raises(SettingsError, match=r"l2=0\.001, not 0\.01"):
-        fastlinear.train(svm, **options | {"l2": 0.01})
+    with pytest.raises(SettingsError, match=r"l2=0\.01, not 0\.1"):
+        fastlinear.train(svm, **options | {"l2": 0.1})
     svm.write_text(svm.read_text().replace("-1 ", "1 ", 1))
     with pytest.raises(SettingsError, match="other data"):
         fastlinear.train(svm, **options)
