@@ -97,10 +97,13 @@ def announcing_compilation() -> Iterator[None]:
     class Announcer(event.Listener):
         told = False
 
-        def on_start(self, _: Any) -> None:
+        def on_start(self, compilation: Any) -> None:
             if not self.told:
                 self.told = True
-                tell("Compiling kernels for this machine. Later runs reuse them and start at once.")
+                if compilation.data["dispatcher"].stats.cache_path:
+                    tell("Compiling kernels for this machine. Later runs reuse them and start at once.")
+                else:
+                    tell("Compiling kernels. To keep them, set NUMBA_CACHE_DIR to a writable folder.")
 
         def on_end(self, _: Any) -> None:
             pass
