@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from referee import SHAPES, Instance
 from scipy import sparse
+from sklearn.datasets import load_iris
 from strict_home import StrictHome
 
 from fastlinear.base.errors import NotCertifiedWarning, SettingsError
@@ -135,3 +136,23 @@ def test_too_many_unpenalised_columns_are_said_to_be_uncertified():
 def test_sdca_refuses_a_penalty_that_it_cannot_step_on():
     with pytest.raises(SettingsError, match="L2 penalty on every column"):
         solved(posed("squared", *words(50, 20, 3), l2=0.0, l1=0.1), solver="sdca")
+
+
+def test_one_separable_class_among_three_is_not_called_converged():
+    X, y = load_iris(return_X_y=True)
+    with pytest.warns(NotCertifiedWarning, match="separable"):
+        found = fit(MemoryHome(Block(as_matrix(X), y * 1.0)), Settings(l2=0.0), 3)
+    assert not found.certificate.converged
+    assert fit(MemoryHome(Block(as_matrix(X[50:]), y[50:] - 1.0)), Settings(l2=0.0), 2).certificate.converged
+
+
+@pytest.mark.filterwarnings("ignore::fastlinear.base.errors.NotCertifiedWarning")
+@pytest.mark.parametrize("degree", [3, 4, 5])
+def test_nearly_collinear_powers_of_a_year_get_no_false_bound(degree):
+    t = np.random.default_rng(0).uniform(1990, 2020, 300)
+    y = np.polynomial.chebyshev.chebval((t - 2005) / 15, [0] * degree + [1]) + np.cos(np.arange(300)) / 10
+    optimum = np.mean((y - np.polynomial.Polynomial.fit(t, y, degree)(t)) ** 2) / 2
+    found = fit(
+        MemoryHome(Block(as_matrix(t[:, None] ** np.arange(1, degree + 1)), y)), Settings("squared", l2=0.0)
+    )
+    assert found.certificate.dual <= optimum * 1.001

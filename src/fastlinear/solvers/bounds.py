@@ -37,7 +37,6 @@ from fastlinear.solvers.job import Job, offsets_of
 from fastlinear.solvers.moments import Columns, GramPlan
 
 MOST_PINNED = 2500  # columns whose constraints one repair can meet, at a cost of rows x columns^2
-ROUNDING = 1e-13  # of a sum over rows, as a share of the size of its terms
 
 
 class Bounds(NamedTuple):
@@ -72,7 +71,7 @@ def prove(job: Job, weights: Floats, pinned: Array) -> Bounds:
     v, rows = sums.v, np.append(pinned, -1)
     target = np.zeros((1, classes)) if not len(pinned) else penalty.nearest_slope(weights, v)[rows]
     excess = v[rows] - target
-    met = np.abs(excess) <= ROUNDING * sizes[:, None] * _dual_size(sums.sq_duals, classes)
+    met = np.abs(excess) <= sizes[:, None] * _rounding(job, sums.sq_duals)
     if job.fit_intercept and not met[-1].all():
         return Bounds(primal, 0.0)
     v[rows] = np.where(met, target, v[rows])
@@ -88,9 +87,11 @@ def prove(job: Job, weights: Floats, pinned: Array) -> Bounds:
     return Bounds(primal, dual)
 
 
-def _dual_size(sq_duals: float, classes: int) -> float:
-    """Softmax stores probabilities, whose rounding does not shrink with the dual variables."""
-    return max(sq_duals**0.5, 0.01 if classes > 1 else 0.0)
+def _rounding(job: Job, sq_duals: float) -> float:
+    """Of the sum of p a x over the rows, for a column of size 1."""
+    # Softmax stores probabilities, whose rounding does not shrink with the dual variables.
+    size = max(sq_duals**0.5, 0.1 if job.softmax else 0.0)
+    return 2.2e-16 * (16 + job.data.home.n_rows**0.5 / 2) * size
 
 
 def _state(part: Part, name: str, classes: int) -> Floats:
@@ -187,7 +188,7 @@ def _pin(job: Job, weights: Floats, pinned: Array) -> Floats:
         excess = v - penalty.nearest_slope(weights, v)
         excess[-1] *= job.fit_intercept
         last, worst = worst, (np.abs(excess) / np.append(sizes + 1e-300, 1)[:, None]).max()
-        if worst <= 0.3 * ROUNDING * _dual_size(sq_duals, classes) or not worst < 0.5 * last:
+        if worst <= 0.3 * _rounding(job, sq_duals) or not worst < 0.5 * last:
             break
         wanted = (
             None

@@ -14,6 +14,7 @@ from fastlinear.solvers import choice
 from fastlinear.solvers.bounds import MOST_PINNED, prove
 from fastlinear.solvers.job import Job
 from fastlinear.solvers.sdca import Sdca
+from fastlinear.solvers.separation import separates_a_class
 from fastlinear.solvers.settings import SDCA
 from fastlinear.solvers.solver import Estimate, Solver
 lazy from fastlinear.solvers.paper import run_variant
@@ -108,6 +109,9 @@ class Descent:
                 self.solver = choice.handed_over(self.solver)
             else:
                 self.solver, self.retreated = Sdca(job, tol, choice.sdca_plan(job, tol)[1]), True
+        unpenalised = job.penalty.smooth and len(job.penalty.free) == job.data.n_columns
+        if unpenalised and isinstance(job.form, Logistic) and separates_a_class(job, self.outcome.weights):
+            self.outcome.ending = SEPARABLE
         self.outcome.work, self.start = meter.work, self.outcome.weights
         return self.outcome
 

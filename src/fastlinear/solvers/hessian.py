@@ -148,6 +148,7 @@ class Hessian:
         self.ridge, self.added = ridge, ridge[:-1, 0]
         if not self.added.all():
             floor = np.where(self.columns.variance > 0, 1e-13, 1e-8) * self.columns.sq_size
+            floor += 1e-18 * self.columns.mean**2  # of collinear columns, the coarsest takes the rounding
             self.added = np.where(self.added > 0, self.added, self.damped_mass.max() * floor)
         if not intercept:  # or putting the means back would cancel every digit
             self.added = np.maximum(self.added, 1e-14 * self.damped_mass.max() * self.columns.mean**2)
