@@ -66,7 +66,9 @@ def _lane_moments(lane: Lane) -> _Moments | None:
 
 def can_condense(home: Home, settings: Settings) -> bool:
     narrow = home.n_columns <= min(MOST_COLUMNS, home.n_rows // LEAST_ROWS_A_COLUMN)
-    return settings.loss == "squared" and settings.solver == "auto" and home.dense and narrow
+    # Without an intercept, columns far from 0 are nearly alike, and fits on few rows stall sooner.
+    usual = settings.fit_intercept and settings.solver == "auto"
+    return settings.loss == "squared" and usual and home.dense and narrow
 
 
 def condensed(home: Home) -> Home:
