@@ -180,7 +180,7 @@ def _pin(job: Job, weights: Floats, pinned: Array) -> Floats:
     sizes = np.sqrt(columns.variance + columns.mean**2)
     source = "dual" if job.softmax else "room"
     # Conjugate gradients, which softmax needs, diverge on collinear columns unless they are damped.
-    ridge = np.append(columns.sq_size, 0)[:, None] * (1e-12 if job.softmax else 0.0)
+    ridge = np.append(columns.sq_size, 0)[:, None] * (1e-10 if job.softmax else 0.0)
     step, hessian, worst = None, None, np.inf
     for _ in range(8):
         v, sq_duals, room = data.run_pass(_repair_step, job.form, classes, len(pinned), step)
