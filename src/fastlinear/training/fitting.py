@@ -13,10 +13,11 @@ from fastlinear.base.errors import SettingsError
 from fastlinear.base.wording import listed
 from fastlinear.model.inputs import Inputs
 from fastlinear.model.model import Model
-from fastlinear.solvers.fit import Solution, fit
+from fastlinear.solvers.fit import Solution
 from fastlinear.solvers.settings import Settings
 from fastlinear.training.loading import TrainingRows
 from fastlinear.training.recipe import Recipe
+from fastlinear.training.used_columns import fit_used_columns
 lazy from fastlinear.model.evaluation import Scored, measure
 lazy from fastlinear.model.table_inputs import EVERY_COLUMN, TableInputs
 lazy from fastlinear.readers.batch import find_column
@@ -51,7 +52,7 @@ def fit_model(rows: TrainingRows, recipe: Recipe, checkpoint: FilePath | None = 
             points = {"l2": curve.l2, "l1": curve.l1, "loss": curve.mean, "error": curve.standard_error}
             cv = {name: values.tolist() for name, values in points.items()}
         else:
-            solution = saved.fit(settings) if saved else fit(home, settings, n_classes)
+            solution = saved.fit(settings) if saved else fit_used_columns(home, settings, n_classes)
 
     model = replace(
         solved_model(rows.inputs, rows.classes, solution, settings),
