@@ -34,7 +34,7 @@ from fastlinear.solvers.moments import (
 ROWS_PER_COLUMN = 8  # the least sample whose Gram matrix resembles the whole's
 # Steps outside the block are shortened. What both could explain then goes to the block, whose residual
 # weighs most in the gap.
-TAIL_TRUST = 0.15
+TAIL_TRUST = 0.5
 SPARE_BYTES = 60e6  # for blocks, beyond a share of the data's own size
 
 

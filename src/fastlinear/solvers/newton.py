@@ -13,7 +13,8 @@ import numpy as np
 from fastlinear.base.arrays import Floats
 from fastlinear.problem.piecewise import Piecewise
 from fastlinear.solvers import passes
-from fastlinear.solvers.directions import conjugate_gradients, quasi_newton
+from fastlinear.solvers.conjugate import conjugate_step
+from fastlinear.solvers.directions import quasi_newton
 from fastlinear.solvers.forecast import penalty_gap, trimming_margin
 from fastlinear.solvers.hessian import Hessian
 from fastlinear.solvers.job import Job
@@ -164,7 +165,11 @@ class Newton:
             self.data.charge(8 * len(modeller.pairs) * self.data.size)
             step = quasi_newton(pull, hessian.solve, modeller.pairs)
         else:
-            step = self._conjugate_step(hessian, pull, before, goal)
+            closeness = max(self.last_gain / before, 0) ** 0.4  # how well the quadratic model should hold
+            forcing = 1e-6 if self.job.quadratic else min(max(closeness, 0.01), 0.3)
+            step = conjugate_step(
+                self.job, hessian, self.sums, pull, before, goal, forcing, 60 * modeller.effort
+            )
         weights, sums, length, gain = self._search(step, before, noise)
         step, change = weights - self.weights, self.sums.v - sums.v
         change += penalty.ridge * step
@@ -189,40 +194,6 @@ class Newton:
         accuracy = 0.0 if hessian.complete and self.modeller.effort > 4 else accuracy
         step, work = proximal_step(hessian, pairs, penalty, start, pull, accuracy, self.data.pass_cost)
         self.data.charge(work)
-        return step
-
-    def _conjugate_step(self, hessian: Hessian, pull: Floats, objective: float, goal: float) -> Floats:
-        job, data, penalty = self.job, self.data, self.job.penalty
-        products = 2 * max(self.sums.curved_rows / data.home.n_rows, 0.1)
-
-        def multiply(direction: Floats) -> Floats:
-            source = "dual" if job.softmax else "curvature"
-            product = data.run_pass(passes.hessian_product, source, direction, products=products)
-            product += hessian.ridge * direction
-            product[-1] *= job.fit_intercept
-            data.charge(20 * data.size)
-            return product
-
-        # Ask of the step no more than the quadratic model can give.
-        closeness = max(self.last_gain / objective, 0) ** 0.4
-        forcing = 1e-6 if job.quadratic else min(max(closeness, 0.01), 0.3)
-        # The gap follows the residual's length, which conjugate gradients leave ragged. Their residuals
-        # are orthogonal, so the blend of iterates that weighs each by 1 / size^2 has a shorter one.
-        blend, blended_residual, weight_sum = np.zeros_like(pull), pull.copy(), 1.0
-        enough = 2 * penalty.l2 * goal / objective * (0.97 if job.quadratic else 0.65)
-        for count, (step, residual, share) in enumerate(
-            conjugate_gradients(pull, multiply, hessian.solve), 1
-        ):
-            if penalty.plain and share > 1e-100:
-                weight_sum += share**-2
-                blend += (step - blend) * (share**-2 / weight_sum)
-                blended_residual += (residual - blended_residual) * (share**-2 / weight_sum)
-                centred = blended_residual[:-1] - hessian.mean * blended_residual[-1]
-                if np.vdot(centred, centred) < enough * (objective - np.vdot(pull, blend) / 2):
-                    blend[-1] += blended_residual[-1] / hessian.damped_mass
-                    return blend
-            if share <= forcing or count >= 60 * self.modeller.effort or data.meter.exhausted():
-                break
         return step
 
     def _search(self, step: Floats, before: float, noise: float) -> tuple[Floats, Sums, float, float]:

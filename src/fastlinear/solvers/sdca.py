@@ -216,8 +216,11 @@ def _pass(
     pace = pace._replace(
         gain=lanes * pace.gain, intercept_gain=lanes * pace.intercept_gain, caution=1 / boldness(lanes)
     )
-    mine, intercept, imbalance, totals = u.copy(), intercept.copy(), np.zeros(classes), np.zeros(4)
+    mine, intercept, imbalance, totals = u, intercept.copy(), np.zeros(classes), np.zeros(4)
     for part in mingled(lane):
+        if mine is u:  # fresh memory for each pass's copy would cost more than the copying
+            mine = part.scratch.setdefault(("weights", lane.index, u.dtype), np.empty_like(u))
+            mine[:] = u
         X, records, order = part.block.X, part.array("records", RECORD), _order(part, seed, run_bits)
         rows = records, offsets_of(part, classes).reshape(-1)
         if classes == 1:
@@ -229,7 +232,7 @@ def _pass(
             stop_if_cancelled()
             totals[1] += sweep_classes(X, link, pace, share, *rows, *state)
         totals[3] += part.array("p")[part.rows].sum()
-    mine -= u
+    mine = np.subtract(mine, u, out=None if mine is u else mine)
     if lanes > 1:
         mine *= 1 / lanes
     return mine, Progress(imbalance + totals[0], *totals[1:])

@@ -13,10 +13,15 @@ from fastlinear.solvers.job import Job
 def separates_a_class(job: Job, weights: Floats) -> bool:
     """Whether some class's score, less another's, is higher on all of its rows than on any other row."""
     work = job.data.product_work + job.data.home.n_rows * job.data.outputs**2
-    minus_lowest_own, highest_other = job.data.run(_extremes, weights, work=work, combine=np.maximum)
+    extremes: Floats = job.data.run(_extremes, weights, work=work, combine=_greater)
+    minus_lowest_own, highest_other = extremes
     if not job.fit_intercept:
         return bool(((highest_other < 0) & (minus_lowest_own < 0)).any())
     return bool(((highest_other < -minus_lowest_own) & (minus_lowest_own > -inf)).any())
+
+
+def _greater(left: Floats, right: Floats) -> Floats:
+    return np.maximum(left, right)
 
 
 def _extremes(lane: Lane, weights: Floats) -> Floats:
