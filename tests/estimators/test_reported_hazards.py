@@ -10,8 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 from fastlinear import FastLinearClassifier, FastLinearRegressor
+from fastlinear.base.threads import single_threaded_blas
 from fastlinear.blocks import memory
 
 rng = np.random.default_rng(0)
@@ -97,3 +99,17 @@ def test_thread_limits_are_obeyed(n_jobs, limit, monkeypatch):
     monkeypatch.setattr(memory, "stop_if_cancelled", lambda: threads.add(threading.get_ident()))
     FastLinearRegressor(n_jobs=n_jobs).fit(*RIDGE)
     assert threads == {threading.get_ident()}
+
+
+def test_blas_is_limited_and_restored_from_any_thread():
+    def counts():
+        return [library["num_threads"] for library in threadpool_info() if "numpy" in library["filepath"]]
+
+    def limited():
+        with single_threaded_blas():
+            return counts()
+
+    before = counts()
+    with ThreadPoolExecutor(1) as pool:
+        assert limited() == pool.submit(limited).result() == [1] * len(before)
+    assert counts() == before

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
 
-lazy from threadpoolctl import ThreadpoolController
+lazy from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from fastlinear.base.errors import SettingsError
 
@@ -81,7 +81,7 @@ class _BlasLimit:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
-        self.restore: Callable[[], None] = lambda: None
+        self.original: list[int] = []
 
 
 _blas_limit = _BlasLimit()
@@ -92,13 +92,21 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, count in zip(_blas().lib_controllers, counts, strict=True):
+        library.set_num_threads(count)
+    # threadpoolctl would otherwise ignore every other thread from now on, and the last fit may end on any.
+    OpenBLASController.clear_controlling_thread()
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Keep BLAS on the calling thread: lanes are the parallelism, and results then repeat bit for bit."""
     limit = _blas_limit
     with limit.lock:
         if not limit.holders:
-            limit.restore = _blas().limit(limits=1).restore_original_limits
+            limit.original = [library.num_threads for library in _blas().lib_controllers]
+            _set_blas_threads([1] * len(limit.original))
         limit.holders += 1
     try:
         yield
@@ -106,7 +114,7 @@ def single_threaded_blas() -> Iterator[None]:
         with limit.lock:
             limit.holders -= 1
             if not limit.holders:
-                limit.restore()
+                _set_blas_threads(limit.original)
 
 
 def _forget_parent_threads() -> None:

@@ -68,6 +68,7 @@ def fit_model(rows: TrainingRows, recipe: Recipe, checkpoint: FilePath | None = 
 
 def solved_model(inputs: Inputs, classes: Array | None, solution: Solution, settings: Settings) -> Model:
     recorded = {name: getattr(settings, name) for name in RECORDED}
+    recorded["solver"] = settings.solver if isinstance(settings.solver, str) else asdict(settings.solver)
     return Model(
         inputs,
         solution.coef,
