@@ -18,10 +18,10 @@ from entrants import TARGET, Entrant
 from matplotlib.figure import Figure
 from measuring import from_peer, header, loaded_cases, row
 
-CHARTED = ["reviews-logistic", "flights-logistic", "protein-logistic", "dictionary-lasso"]
+CHARTED = ["reviews-logistic", "protein-logistic"]
 OURS = Entrant(entrants.fastlinear, [10.0**-digits for digits in range(1, 9)])
 FLOOR = 1e-8  # the recorded optima are good to about 1e-10
-BUDGET_S = 8.0  # for one line
+BUDGET_S = 3.0  # for one line
 
 
 def line(case: Case, data: Dataset, entrant: Entrant) -> list[tuple[float, float]]:
